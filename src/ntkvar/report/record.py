@@ -40,6 +40,10 @@ class Record(BaseModel):
     """The furthest from the paper of all its parts; None for a user's own experiment."""
     row_settings: dict[str, Setting] = Field(default_factory=dict)
     """The setting of each row of `<name>.csv` that has one of its own."""
+    shortcuts: dict[str, str] = Field(default_factory=dict)
+    """For each row that is reduced only by larger steps or bfloat16, the text of `shortcut_of`."""
+    errors: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """The sampling standard error of each cell of `<name>.csv`, by row and column."""
     notes: list[str] = Field(default_factory=list)
     """Sentences on every stand-in, reduction, jitter and member that did not converge."""
     tables: dict[str, str] = Field(default_factory=dict)

@@ -8,16 +8,41 @@ from ntkvar.report.record import Setting
 
 # On this many random images a set, an AUROC is within about 0.005 of the whole set's.
 ENOUGH_EVALUATION_POINTS = 2000
+# The paper does not say how large these tables' ensembles are.
+ASSUMED_ENSEMBLE_SIZE = ("table6",)
 _ORDER: tuple[Setting, ...] = ("paper", "reduced", "stand-in")
+_LARGER_STEPS = ("step_factor", "warmup_steps")
+
+Difference = tuple[str, Any, Any]
+"""A setting's dotted key, our value and the paper's."""
 
 
-def reductions(ours: Mapping[str, Any], paper: Mapping[str, Any]) -> list[str]:
-    """Return a phrase, such as `model.width 32 (paper: 256)`, for each setting that counts."""
+def differences(
+    ours: Mapping[str, Any], paper: Mapping[str, Any], name: str = ""
+) -> list[Difference]:
+    """Return the settings that count, in the experiment `name`, and are not the paper's."""
+    return [found for found in _differences(ours, paper) if not _is_harmless(*found, name)]
+
+
+def reductions(ours: Mapping[str, Any], paper: Mapping[str, Any], name: str = "") -> list[str]:
+    """Return a phrase, such as `model.width 32 (paper: 256)`, for each of the `differences`."""
     return [
         f"{key} {_show(value)} (paper: {_show(original)})"
-        for key, value, original in _differences(ours, paper)
-        if not _is_harmless(key.rpartition(".")[2], value, original)
+        for key, value, original in differences(ours, paper, name)
     ]
+
+
+def shortcut_of(ours: Mapping[str, Any], paper: Mapping[str, Any], name: str = "") -> str | None:
+    """Return a text such as `step_factor 8; bfloat16`, if only such settings differ."""
+    phrases = []
+    for key, value, _ in differences(ours, paper, name):
+        if (setting := key.rpartition(".")[2]) in _LARGER_STEPS:
+            phrases.append(f"{setting} {value:g}")
+        elif (setting, value) == ("precision", "bfloat16"):
+            phrases.append(value)
+        else:
+            return None
+    return "; ".join(sorted(phrases)) or None
 
 
 def group_alike(reduced: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:
@@ -41,7 +66,7 @@ def furthest(settings: Iterable[Setting]) -> Setting:
 
 def _differences(
     ours: Mapping[str, Any], paper: Mapping[str, Any], prefix: str = ""
-) -> Iterator[tuple[str, Any, Any]]:
+) -> Iterator[Difference]:
     for key, value in ours.items():
         original = paper.get(key)
         if isinstance(value, Mapping) and isinstance(original, Mapping):
@@ -50,12 +75,15 @@ def _differences(
             yield f"{prefix}{key}", value, original
 
 
-def _is_harmless(key: str, value: Any, original: Any) -> bool:
+def _is_harmless(key: str, value: Any, original: Any, name: str) -> bool:
+    key = key.rpartition(".")[2]
     if key == "eval_size":
         return value is None or value >= ENOUGH_EVALUATION_POINTS
-    if key == "repeats":
-        return bool(value > original)
-    return key in ("ood", "variants")  # these choose cells, and change none
+    if key == "members":
+        return name in ASSUMED_ENSEMBLE_SIZE and value > original
+    if key == "precision":  # TF32 is torch's default on the authors' cards
+        return value in ("float32", "tf32")
+    return key in ("ood", "variants", "repeats")  # these choose cells, or say how often each is run
 
 
 def _show(value: Any) -> str:
