@@ -4,6 +4,10 @@ scale: demo
 seed: 0
 device: auto
 skip: []
+rows: []
+
+precision: null
+larger_steps: false
 
 data_dir: null
 cache_dir: null
@@ -11,5 +15,6 @@ results_dir: results
 output_dir: paper_outputs
 
 threads: 1
+jobs_per_gpu: 1
 memory_mb: null
 checkpoint_minutes: 5

@@ -131,3 +131,43 @@ def test_merging_keeps_the_overlay_and_whatever_it_does_not_name(base, overlay):
     assert merge(merged, overlay) == merged
     assert all(merged[key] == base[key] for key in base.keys() - overlay.keys())
     assert all(merged[k] == v for k, v in overlay.items() if not isinstance(v, dict))
+
+
+@pytest.mark.parametrize("scale", ["test", "paper"])
+def test_rows_keeps_those_rows_and_their_members(scale):
+    whole, some = (load_config({"scale": scale, "rows": rows}) for rows in ([], "lin-a, gd"))
+    assert list(some.experiments["table6"].rows()) == ["lin-a", "gd"]
+    assert list(some.experiments["table5"].rows()) == ["lin-a"]
+    assert some.why_skipped("table8") == "table8 is left out by rows=lin-a,gd."
+    members = [
+        {
+            m.model_dump_json()
+            for job in c.experiments["table6"].jobs()
+            for m in job
+            if m.row == "gd"
+        }
+        for c in (whole, some)
+    ]
+    assert members[0] == members[1] != set()
+
+
+def test_an_unknown_row_is_named():
+    with pytest.raises(InputError, match=r"unknown row 'lin_c' \(did you mean 'lin-c'"):
+        load_config({"rows": "lin,lin_c"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"scale": "paper"}, "tf32"),
+        ({"scale": "paper", "device": "cpu"}, "float32"),
+        ({"scale": "cpu", "device": "cuda"}, "float32"),
+        ({"scale": "paper", "precision": "bfloat16"}, "bfloat16"),
+    ],
+)
+def test_the_precision_reaches_all_training_that_states_none(settings, expected):
+    stated = {**OWN, "training": {"precision": "float32"}}
+    found = load_config({**settings, "experiments": {"own": OWN, "stated": stated}}).experiments
+    assert found["own"].jobs()[0][0].training.precision == expected
+    assert found["table3"].panels["deep"].training.precision == expected
+    assert found["stated"].jobs()[0][0].training.precision == "float32"

@@ -1,5 +1,6 @@
 # The checked config, and the functions that all rules share.
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import NtkvarError
 from ntkvar.jobs.conda import inline_pins
-from ntkvar.jobs.machine import count_gpus, total_megabytes
+from ntkvar.jobs.machine import JOBS_PER_GPU, count_gpus, total_megabytes
 from ntkvar.jobs.provenance import write_provenance
 from ntkvar.layout import PACKAGE, PUBLISHED
 from ntkvar.sources import imported_files, model_files
@@ -43,7 +44,10 @@ def total_of(resource, find):
 # Without totals, Snakemake would start more jobs than the memory and the GPUs can hold.
 total_of("mem_mb", total_megabytes)
 DEVICE = CONFIG.compute["device"]
-GPUS_PER_JOB = int(DEVICE != "cpu" and (total_of("gpu", count_gpus) > 0 or DEVICE == "cuda"))
+GPU_SLOTS = DEVICE != "cpu" and total_of("gpu", lambda: count_gpus() * CONFIG.run.jobs_per_gpu)
+GPUS_PER_JOB = int(GPU_SLOTS > 0 or DEVICE == "cuda")
+# Not a parameter: no result depends on it, and on a cluster each job has a card of its own.
+os.environ[JOBS_PER_GPU] = str(CONFIG.run.jobs_per_gpu)
 # On a GPU the working memory is the card's. The host holds CUDA's libraries and some copies.
 HOST_WORKING_MB = 2048 if GPUS_PER_JOB else CONFIG.compute["memory_mb"]
 CUDA_MB = 3000
@@ -92,13 +96,15 @@ def prepared(datasets):
 def outputs_of(name):
     """Return the files of an experiment."""
     if name in CONFIG.skipped:
-        raise WorkflowError(f"{name} is left out by skip={CONFIG.skipped[name]}.")
+        raise WorkflowError(CONFIG.why_skipped(name))
     return [OUTPUTS / file for file in CONFIG.experiments[name].outputs(name)]
 
 
 def setup_files():
     """Return what takes a network to make: the data sets and the environment of neural-tangents."""
-    files = prepared({key for block in CONFIG.experiments.values() for key in block.datasets()})
+    files = prepared(
+        {key for name in CONFIG.appendix for key in CONFIG.experiments[name].datasets()}
+    )
     if any(LIMITS.values()) or CONFIG.of_kind("peer_check"):
         files.append(rules.install_neural_tangents.output.ready)
     return sorted(files, key=str)

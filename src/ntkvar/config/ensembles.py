@@ -1,5 +1,6 @@
 """Settings of a table of ensembles, and the members that it needs."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -12,6 +13,9 @@ from ntkvar.config.training import ModelSettings, Regime, Training, Variant
 
 Variants = Annotated[list[Variant], Field(min_length=1)]
 EnsembleSize = Annotated[Count, Field(ge=2)]
+Score = Literal[
+    "variance", "probability_variance", "mutual_information", "entropy", "max_probability", "energy"
+]
 
 METRIC_COLUMNS = ("variance", "accuracy", "rmse")
 
@@ -54,6 +58,8 @@ class EnsembleTable(Experiment):
     differs for its rows; `false` drops it."""
     members_per_job: Count = 10
     """Members that one job trains. Results do not depend on it."""
+    score: Score = "variance"
+    """What tells out-of-distribution points apart in the table's AUROCs."""
     show_variance: bool = True
     """Whether the table has the column `variance`."""
     bold_below_p: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -105,6 +111,18 @@ class EnsembleTable(Experiment):
                 suffix = "" if variant == "plain" else f"-{variant}"
                 rows[f"{regime}{suffix}{slash}{tag}"] = key, variant
         return rows
+
+    def row_names(self) -> list[str]:
+        return list(self.rows())
+
+    def only(self, rows: Collection[str]) -> Self:
+        kept = [place for row, place in self.rows().items() if row in rows]
+        groups = {
+            key: group.model_copy(update={"variants": variants})
+            for key, group in self.regimes.items()
+            if (variants := [variant for of, variant in kept if of == key])
+        }
+        return self.model_copy(update={"regimes": groups})
 
     def jobs(self) -> list[list[MemberSpec]]:
         """Return each job's members, ordered so that a larger ensemble only appends."""

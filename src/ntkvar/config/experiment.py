@@ -1,6 +1,8 @@
 """What the workflow asks of every kind of experiment."""
 
 from abc import abstractmethod
+from collections.abc import Collection
+from typing import Self
 
 from ntkvar.config.base import Settings
 
@@ -14,6 +16,16 @@ class Experiment(Settings):
     """Heading of the output."""
     caption: str = ""
     """Text under the heading."""
+    on_request: bool = False
+    """Build it only when it is named as a target, and leave it out of the appendix."""
+
+    def row_names(self) -> list[str]:
+        """Return the rows that can run by themselves; none unless it is a table."""
+        return []
+
+    def only(self, rows: Collection[str]) -> Self:
+        """Return the experiment with just those of its rows that are among `rows`."""
+        return self
 
     @abstractmethod
     def datasets(self) -> list[tuple[str, str]]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from platformdirs import user_cache_path
 
-from ntkvar.config.base import merge, suggest
+from ntkvar.config.base import Settings, merge, suggest
 from ntkvar.config.data import DatasetSource
 from ntkvar.config.experiment import Experiment
 from ntkvar.config.kinds import DEFAULT_KIND, KINDS
 from ntkvar.config.run import RunSettings, Scale
-from ntkvar.config.training import DEFAULT_MEMORY_MB
+from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Training
 from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
 from ntkvar.storage import file_stem
@@ -32,7 +33,7 @@ class Config:
     experiments: dict[str, Experiment]
     """Those that are not skipped."""
     skipped: dict[str, str]
-    """The others, each with the entry of `skip` that leaves it out."""
+    """The others, each with the entry of `skip` that leaves it out; empty if `rows` does."""
     paper: dict[str, Experiment]
     """The paper's own settings of each built-in experiment."""
 
@@ -62,11 +63,21 @@ class Config:
         run, is_paper = self.run, self.run.scale == "paper"
         return {
             "seed": run.seed,
-            # Weeks of training must not start on a CPU because a driver is missing.
-            "device": "cuda" if is_paper and run.device == "auto" else run.device,
+            "device": _device(run),
             "threads": run.threads,
             "memory_mb": run.memory_mb or (PAPER_MEMORY_MB if is_paper else DEFAULT_MEMORY_MB),
         }
+
+    @property
+    def appendix(self) -> list[str]:
+        """The experiments that the target `all` builds."""
+        return [name for name, block in self.experiments.items() if not block.on_request]
+
+    def why_skipped(self, name: str) -> str:
+        """Return a sentence that names the setting which leaves an experiment out."""
+        entry = self.skipped[name]
+        setting = f"skip={entry}" if entry else f"rows={','.join(self.run.rows)}"
+        return f"{name} is left out by {setting}."
 
     def of_kind(self, *kinds: str) -> list[str]:
         """Return the names of the experiments of these kinds."""
@@ -92,15 +103,28 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
     datasets = {name: DatasetSource.parse(s, f"datasets.{name}") for name, s in sources.items()}
 
     built_in = {file.stem: _scales(file) for file in sorted(folder.glob("experiments/*.yaml"))}
-    at_scale = {name: merge(s["paper"], s.get(run.scale) or {}) for name, s in built_in.items()}
+    layers = ["paper", *["larger_steps"] * run.larger_steps, run.scale]
+    at_scale = {
+        name: reduce(merge, (scales.get(layer) or {} for layer in dict.fromkeys(layers)))
+        for name, scales in built_in.items()
+    }
     blocks = merge(at_scale, run.experiments)
     for name in run.skip:
         if name not in (known := [*datasets, *blocks, *OPTIONAL_PARTS]):
             raise InputError(f"skip: unknown name {suggest(name, known)}")
 
+    parsed = {name: _experiment(name, block, list(built_in)) for name, block in blocks.items()}
+    rows = list(dict.fromkeys(row for block in parsed.values() for row in block.row_names()))
+    if unknown := [row for row in run.rows if row not in rows]:
+        raise InputError(f"rows: unknown row {suggest(unknown[0], rows)}")
+    precision = run.precision or (
+        "tf32" if (run.scale, _device(run)) == ("paper", "cuda") else None
+    )
+
     experiments, skipped = {}, {}
-    for name, block in blocks.items():
-        experiment = _experiment(name, block, list(built_in))
+    for name, experiment in parsed.items():
+        if precision:
+            experiment = _with_precision(experiment, precision)
         for dataset, _ in experiment.datasets():
             if dataset not in datasets:
                 problem = f"unknown data set {suggest(dataset, list(datasets))}"
@@ -108,11 +132,31 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
         needs = [name, *(dataset for dataset, split in experiment.datasets() if split == "train")]
         if reasons := [need for need in needs if need in run.skip]:
             skipped[file_stem(name)] = reasons[0]
-        else:
+        elif not run.rows or not experiment.row_names():
             experiments[file_stem(name)] = experiment
+        elif set(run.rows) & set(experiment.row_names()):
+            experiments[file_stem(name)] = experiment.only(run.rows)
+        else:
+            skipped[file_stem(name)] = ""
     _refuse_shared_outputs(experiments)
     paper = {name: _experiment(name, scales["paper"], []) for name, scales in built_in.items()}
     return Config(run, datasets, experiments, skipped, paper)
+
+
+def _device(run: RunSettings) -> str:
+    # Weeks of training must not start on a CPU because a driver is missing.
+    return "cuda" if (run.scale, run.device) == ("paper", "auto") else run.device
+
+
+def _with_precision(value: Any, precision: Precision) -> Any:
+    """Give `precision` to every `Training` within `value` that does not state its own."""
+    if isinstance(value, Training) and "precision" not in value.model_fields_set:
+        return value.model_copy(update={"precision": precision})
+    if isinstance(value, Settings):
+        return value.model_copy(update=_with_precision(dict(value), precision))
+    if isinstance(value, dict):
+        return {key: _with_precision(inner, precision) for key, inner in value.items()}
+    return value
 
 
 def _experiment(name: str, block: Any, built_in: list[str]) -> Experiment:
@@ -140,8 +184,10 @@ def _refuse_shared_outputs(experiments: Mapping[str, Experiment]) -> None:
 
 def _scales(file: Path) -> dict[str, Any]:
     scales = _read(file)
-    if "paper" not in scales or not scales.keys() <= set(get_args(Scale)):
-        raise InputError(f"{file}: the top-level keys are paper, and any of cpu, demo and test")
+    if "paper" not in scales or not scales.keys() <= {*get_args(Scale), "larger_steps"}:
+        raise InputError(
+            f"{file}: the top-level keys are paper, and any of larger_steps, cpu, demo and test"
+        )
     return scales
 
 

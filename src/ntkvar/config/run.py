@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from ntkvar.config.base import Count, Integer, NonNegative, Settings
+from ntkvar.config.training import Precision
 
 Scale = Literal["test", "demo", "cpu", "paper"]
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -30,6 +31,15 @@ class RunSettings(Settings):
     """Holds the tables and figures, in a subfolder for each scale."""
     skip: list[str]
     """Data sets, experiments or `neural_tangents` to leave out: a list, or `a,b,c`."""
+    rows: list[str] = Field(default_factory=list)
+    """Run only these rows of the tables: a list, or `lin,lin-c`. A table with none is left out."""
+    precision: Precision | None = None
+    """For all training that does not set its own; by default `tf32` on a GPU at the scale
+    `paper`, and else `float32`."""
+    larger_steps: bool = False
+    """Train Tables 3 to 6 in fewer, larger steps. The target `shortcuts` measures the effect."""
+    jobs_per_gpu: Count = 1
+    """Jobs that share a GPU, so that one computes while another starts."""
     threads: Count
     """Threads of each numerical job. Results depend on this in their last bits."""
     memory_mb: Count | None
@@ -41,7 +51,7 @@ class RunSettings(Settings):
     experiments: dict[str, Any] = Field(default_factory=dict)
     """Your own experiments by name, or changes to the paper's."""
 
-    @field_validator("skip", mode="before")
+    @field_validator("skip", "rows", mode="before")
     @classmethod
     def _split_commas(cls, value: Any) -> Any:
         if isinstance(value, str):

@@ -10,6 +10,7 @@ from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
 Variant = Literal["plain", "c", "a", "i", "d"]
 Regime = Literal["gd", "sgd", "lin", "sgd-lin"]
 Activation = Literal["relu", "softplus", "tanh", "gelu"]
+Precision = Literal["float32", "tf32", "bfloat16"]
 
 DEFAULT_MEMORY_MB = 1024
 
@@ -25,6 +26,8 @@ class ModelSettings(Settings):
     """Weight layers of `mlp`, `cnn` and `wrn`."""
     activation: Activation = "relu"
     """Activation of `mlp` and `cnn`."""
+    sharpness: Positive = 1.0
+    """`β` in `softplus(βx) / β`, which tends to `relu` as it grows."""
     bias_std: NonNegative = 1.0
     """Standard deviation of the initial biases of `mlp` and `cnn`."""
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -46,18 +49,23 @@ class Training(Settings):
     """`mse` is `(f − y)²` averaged over points and outputs."""
     target_scale: Positive = 1.0
     """Factor on the centred one-hot targets that `mse` makes of class labels."""
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    """The optimiser of that name in `torch.optim`."""
     learning_rate: Positive | None = None
-    """Step size; by default from the top eigenvalue of the kernel."""
+    """Step size; by default from the top eigenvalue of the kernel, and 0.001 for Adam."""
+    schedule: Literal["constant", "cosine", "step"] = "constant"
+    """Over `epochs` or `max_steps`, `cosine` takes the rate to 0, and `step` divides it by 10 at a
+    half and again at three quarters."""
     step_factor: Annotated[Positive, Field(ge=1)] = 1.0
     """Take steps this many times larger, and divide `max_steps` by as much."""
     warmup_steps: Annotated[Integer, Field(ge=0)] = 0
     """Grow the steps, slowly at first, to `step_factor` times their size over this many steps."""
     momentum: Annotated[NonNegative, Field(lt=1)] = 0.9
-    """Momentum, as in `torch.optim.SGD`."""
+    """Momentum, as in `torch.optim.SGD`; for Adam, its `β₁`."""
     nesterov: bool = False
     """Use Nesterov's momentum."""
     weight_decay: NonNegative = 0.0
-    """Decay towards zero, as in `torch.optim.SGD`."""
+    """Decay towards zero, as the optimiser defines it."""
     ridge: NonNegative = 0.0
     """Add `ridge · ‖θ − θ_start‖²` to the loss."""
     batch_size: Count = 128
@@ -74,19 +82,39 @@ class Training(Settings):
     """Train for exactly this many epochs, in place of `stop_loss` and `max_steps`."""
     converged: bool = False
     """In the regime `lin`, solve for the limit of endless training."""
+    fit_initial: Literal["converged", "stopped"] = "converged"
+    """Whether variant `i` fits its initial function exactly, or stops as the member does."""
+    precision: Precision = "float32"
+    """Of the products in stepping and evaluating; on a CPU, `tf32` is `float32`. Weights, kernels
+    and solves keep the model's own type."""
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         if self.nesterov and not self.momentum:
             raise ValueError("nesterov needs a momentum above 0")
+        if self.nesterov and self.optimizer != "sgd":
+            raise ValueError("nesterov is for the optimizer sgd")
+        needs = "needs the loss mse, without augment or weight_decay, and the optimizer sgd"
         if self.converged and not self.is_least_squares:
-            raise ValueError("converged needs the loss mse, without augment or weight_decay")
+            raise ValueError(f"converged {needs}")
+        if self.fit_initial == "stopped" and not self.is_polynomial:
+            raise ValueError(f"fit_initial: stopped {needs} at a constant rate")
         return self
+
+    @property
+    def stays_in_span(self) -> bool:
+        """Whether each step is a sum of gradients at the training points."""
+        return self.optimizer == "sgd" and not self.augment and not self.weight_decay
 
     @property
     def is_least_squares(self) -> bool:
         """Whether a linearised model's fit is a function of its kernel alone."""
-        return self.loss == "mse" and not self.augment and not self.weight_decay
+        return self.loss == "mse" and self.stays_in_span
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether, past the warm-up, each full-batch step of such a fit is the same linear map."""
+        return self.is_least_squares and self.schedule == "constant"
 
     @property
     def loss_threshold(self) -> float:
@@ -102,6 +130,15 @@ class Training(Settings):
         if step >= self.warmup_steps:
             return 1.0
         return float(self.step_factor ** ((step / self.warmup_steps) ** 2 - 1))
+
+    def rate_share(self, step: int, steps: int) -> float:
+        """Return the size of this step among `steps`, under the warm-up and the schedule."""
+        share = self.warmup_share(step)
+        if self.schedule == "cosine":
+            return share * (1 + math.cos(math.pi * step / steps)) / 2
+        if self.schedule == "step":
+            return share / 10 ** ((step >= steps / 2) + (step >= 3 * steps / 4))
+        return share
 
     def step_limit(self, steps_per_epoch: int) -> int:
         """Return the most steps that training may take."""

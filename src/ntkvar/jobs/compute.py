@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.jobs.context import job
+from ntkvar.jobs.machine import JOBS_PER_GPU
 from ntkvar.progress import logger
 from ntkvar.storage import StrPath, write_json
 
@@ -50,8 +51,9 @@ def numerical_job(log: StrPath, settings: Mapping[str, Any]) -> Iterator[Compute
             uuids = [str(gpu.uuid) for gpu in gpus]
             # On the node itself: a cluster's home folder may be read-only, or lack locks.
             locks = Path(tempfile.gettempdir(), f"ntkvar-gpus-{os.getuid()}")
-            index = stack.enter_context(claim_one(uuids, locks))
-            device = torch.device("cuda", index)
+            shares = range(int(os.environ.get(JOBS_PER_GPU, 1)))
+            slots = [f"{uuid}-{share}" for share in shares for uuid in uuids]
+            device = torch.device("cuda", stack.enter_context(claim_one(slots, locks)) % len(uuids))
             torch.cuda.set_device(device)
         stack.enter_context(repeatable(device))
         write_json(Path(log).with_suffix(".device.json"), _describe(device))

@@ -6,6 +6,9 @@ from itertools import takewhile
 
 import psutil
 
+# The environment variable that tells a job how many may share its card.
+JOBS_PER_GPU = "NTKVAR_JOBS_PER_GPU"
+
 
 def count_gpus() -> int:
     """Return how many CUDA devices a job would see."""

@@ -28,6 +28,7 @@ def model_factory(model: ModelSettings, input_shape: Sequence[int], outputs: int
                 depth=model.depth,
                 activation=model.activation,
                 bias_std=model.bias_std,
+                sharpness=model.sharpness,
             )
         case "wrn":
             return partial(

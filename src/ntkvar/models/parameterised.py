@@ -63,12 +63,13 @@ def mlp(
     depth: int,
     activation: Activation = "relu",
     bias_std: float = 1.0,
+    sharpness: float = 1.0,
 ) -> nn.Sequential:
     """Return an MLP with `depth` weight layers: `depth=2` has one hidden layer."""
     layers: list[nn.Module] = [nn.Flatten()]
     features = math.prod(input_shape)
     for _ in range(depth - 1):
-        layers += [*_dense(features, width, bias_std), ACTIVATIONS[activation]()]
+        layers += [*_dense(features, width, bias_std), _activation(activation, sharpness)]
         features = width
     return nn.Sequential(*layers, *_dense(features, outputs, bias_std))
 
@@ -81,6 +82,7 @@ def cnn(
     depth: int,
     activation: Activation = "relu",
     bias_std: float = 1.0,
+    sharpness: float = 1.0,
 ) -> nn.Sequential:
     """Return `depth − 1` padded 3×3 convolutions, every second at stride 2, and a dense layer."""
     layers: list[nn.Module] = [ChannelsLast()]
@@ -88,10 +90,14 @@ def cnn(
     for index in range(depth - 1):
         stride = 1 + index % 2
         convolution = ScaledConv2d(channels, width, 3, stride, padding=1)
-        layers += [_with_bias_std(convolution, bias_std), ACTIVATIONS[activation]()]
+        layers += [_with_bias_std(convolution, bias_std), _activation(activation, sharpness)]
         channels, rows, columns = width, math.ceil(rows / stride), math.ceil(columns / stride)
     head = _dense(channels * rows * columns, outputs, bias_std)
     return nn.Sequential(*layers, nn.Flatten(), *head)
+
+
+def _activation(name: Activation, sharpness: float) -> nn.Module:
+    return nn.Softplus(sharpness) if name == "softplus" else ACTIVATIONS[name]()
 
 
 def _dense(inputs: int, units: int, bias_std: float) -> list[nn.Module]:
