@@ -5,7 +5,7 @@ reruns only if one of its own cells changes.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -17,6 +17,7 @@ from ntkvar.config.training import Activation, ModelSettings, Training
 from ntkvar.storage import file_stem
 
 Several = Annotated[Count, Field(ge=2)]
+PEER_ACTIVATIONS = ("relu", "softplus")
 FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png")
 TABLE_SUFFIXES = (".json", ".csv", ".md", ".tex")
 
@@ -62,6 +63,11 @@ class Curve(Settings):
         if len(self.widths) < 2:
             raise ValueError("a slope needs two different widths")
         return self
+
+    @property
+    def row(self) -> str:
+        """Its name in a table."""
+        return f"L{self.depth}"
 
 
 class Panel(Problem):
@@ -165,7 +171,7 @@ class VarianceScaling(Sweep):
                 mode="json", exclude={"size"}
             )
             for key, panel, curve in self.curves()
-            if panel.model.activation == "relu"
+            if panel.model.activation in PEER_ACTIVATIONS
         }
 
 
@@ -188,6 +194,16 @@ class KernelChange(Sweep):
 
     def outputs(self, name: str) -> list[str]:
         return [name + suffix for suffix in (TABLE_SUFFIXES if self.table else FIGURE_SUFFIXES)]
+
+    def row_names(self) -> list[str]:
+        return [curve.row for _, _, curve in self.curves() if self.table]
+
+    def only(self, rows: Collection[str]) -> Self:
+        panels = {
+            key: panel.model_copy(update={"curves": [c for c in panel.curves if c.row in rows]})
+            for key, panel in self.panels.items()
+        }
+        return self.model_copy(update={"panels": panels})
 
 
 class TrainedGap(Sweep):
@@ -265,14 +281,17 @@ class PeerCase(Settings):
     """A network to compare with its twin in neural-tangents."""
 
     model: ModelSettings
-    """An `mlp` or a `cnn`, with `relu`."""
+    """An `mlp` or a `cnn`, with `relu` or `softplus`."""
     data: DataSettings
     """The points; keep them few."""
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
-        if self.model.architecture not in ("mlp", "cnn") or self.model.activation != "relu":
-            raise ValueError("only mlp and cnn with relu have a twin in neural-tangents")
+        model = self.model
+        if model.architecture not in ("mlp", "cnn") or model.activation not in PEER_ACTIVATIONS:
+            raise ValueError(
+                "only mlp and cnn with relu or softplus have a twin in neural-tangents"
+            )
         return self
 
 

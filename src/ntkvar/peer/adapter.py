@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 
 WEIGHT_STD = math.sqrt(2)
+# Their mixture is within 1e-5 of the logistic distribution function.
+NORMALS_IN_MIXTURE = 5
 _IMAGE_LAYOUT = ("NCHW", "OIHW", "NCHW")
 
 
@@ -35,7 +37,7 @@ def load() -> Any:
 
 @dataclass(frozen=True)
 class Network:
-    """The ReLU MLP or CNN of `ntkvar.models.parameterised`, written in `stax`.
+    """The MLP or CNN of `ntkvar.models.parameterised`, written in `stax`.
 
     At stride 2, `stax` pads an even side at its end, and torch in effect at its start. The two
     networks are therefore equal on mirrored images with mirrored weights.
@@ -46,6 +48,8 @@ class Network:
     width: int
     outputs: int
     bias_std: float = 1.0
+    activation: str = "relu"
+    sharpness: float = 1.0
 
     def inputs(self, x: np.ndarray) -> np.ndarray:
         """Convert inputs as the torch network takes them."""
@@ -90,8 +94,52 @@ class Network:
                 )
             else:
                 layer = stax.Dense(self.width, **scales)
-            layers += [wrap(layer), stax.Relu()]
+            layers += [
+                wrap(layer),
+                stax.Relu() if self.activation == "relu" else softplus(self.sharpness),
+            ]
         return [*layers, stax.Flatten(), wrap(stax.Dense(self.outputs, **scales))]
+
+
+def softplus(sharpness: float) -> Any:
+    """Return the `stax` layer `softplus(βx) / β`.
+
+    That is the mean of `relu(x + ε / β)` over a logistic `ε`, which is a normal variable of random
+    variance. So its kernels are ReLU's closed forms, with a quadrature over the two variances.
+    Unlike a quadrature over `x`, this needs no more nodes for a sharper corner or larger inputs.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    variances, weights = logistic_mixture()
+    added, shares = variances / sharpness**2, np.outer(weights, weights) / (2 * math.pi)
+
+    def moments(covariance: Any, variance1: Any, variance2: Any) -> tuple[Any, Any]:
+        """Return the means of `φ(u) φ(v)` and of `φ̇(u) φ̇(v)`."""
+        root = jnp.sqrt(jnp.abs(jnp.outer(variance1 + added, variance2 + added) - covariance**2))
+        both_active = jnp.sum(shares * jnp.arctan2(root, -covariance))
+        return jnp.sum(shares * root) + covariance * both_active, both_active
+
+    return load().stax.Elementwise(
+        lambda x: jax.nn.softplus(sharpness * x) / sharpness,
+        nngp_fn=lambda *pair: moments(*pair)[0],
+        d_nngp_fn=lambda *pair: moments(*pair)[1],
+    )
+
+
+def logistic_mixture() -> tuple[np.ndarray, np.ndarray]:
+    """Return the variances and weights of centred normals that mix to a standard logistic.
+
+    Half the deviation has Kolmogorov's distribution. This is Gauss's rule for its logarithm.
+    """
+    from scipy.stats import kstwobign
+
+    logs = np.linspace(-2, 2, 401)
+    density = kstwobign.pdf(np.exp(logs)) * np.exp(logs)
+    powers = np.vander(logs, NORMALS_IN_MIXTURE, increasing=True)
+    polynomials = np.linalg.qr(np.sqrt(density)[:, None] * powers).Q
+    nodes, vectors = np.linalg.eigh(polynomials.T * logs @ polynomials)
+    return 4 * np.exp(2 * nodes), vectors[0] ** 2
 
 
 def _mirror(images: np.ndarray) -> np.ndarray:
@@ -104,10 +152,13 @@ def infinite(network: Network, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
 
     kernel_fn, x = network.kernel_fn(), network.inputs(arrays["x"])
     # Row by row: a convolution's kernel holds a number for each pair of images and each pixel.
-    row = jax.jit(lambda point, points: kernel_fn(point, points, ("nngp", "ntk")))
-    points = jax.device_put(x)
-    rows = [row(point[None], points) for point in x]
-    return {name: np.concatenate([getattr(r, name) for r in rows]) for name in ("nngp", "ntk")}
+    row = jax.jit(lambda points: kernel_fn(points[:1], points, ("nngp", "ntk")))
+    kernels = np.empty((2, len(x), len(x)))
+    for i in range(len(x)):
+        # Going half way round gives each pair once, in one shape to compile.
+        others = (i + np.arange(len(x) // 2 + 1)) % len(x)
+        kernels[:, i, others] = kernels[:, others, i] = np.concatenate(row(x[others]))
+    return {"nngp": kernels[0], "ntk": kernels[1]}
 
 
 def finite(network: Network, arrays: dict[str, np.ndarray]) -> dict[str, Any]:

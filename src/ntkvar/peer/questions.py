@@ -14,7 +14,7 @@ from ntkvar.peer.environment import run_or_explain
 from ntkvar.storage import StrPath, save_arrays
 
 ADAPTER = Path(str(files("ntkvar.peer") / "adapter.py"))
-_NETWORK_KEYS = {"architecture", "depth", "width", "bias_std"}
+_NETWORK_KEYS = {"architecture", "depth", "width", "bias_std", "activation", "sharpness"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Question:
 
     name: Literal["infinite", "finite"]
     model: ModelSettings
-    """An `mlp` or a `cnn`, with `relu`."""
+    """An `mlp` or a `cnn`, with `relu` or `softplus`."""
     outputs: int
     arrays: dict[str, np.ndarray]
 

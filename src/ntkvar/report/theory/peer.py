@@ -7,6 +7,7 @@ import pandas as pd
 
 from ntkvar.config.theory import PeerCheck
 from ntkvar.data.task import Task
+from ntkvar.errors import NumericalError
 from ntkvar.report.frames import write_csv
 from ntkvar.report.record import Record
 
@@ -19,18 +20,13 @@ def write_peer_check(
     differences: Mapping[str, Mapping[str, float]],
     tasks: Iterable[Task],
 ) -> None:
-    """Write each case's relative differences with their verdicts, and the record."""
-    lines = [
-        (
-            name,
-            quantity,
-            f"{value:.1e}",
-            f"{TOLERANCE:.0e}",
-            "agrees" if value <= TOLERANCE else "differs",
+    """Write the relative differences and the record. Raise NumericalError if any is large."""
+    found = [(name, *item) for name, values in differences.items() for item in values.items()]
+    if wrong := [f"{n}'s {quantity} by {v:.1e}" for n, quantity, v in found if not v <= TOLERANCE]:
+        raise NumericalError(
+            f"ntkvar and neural-tangents differ by more than {TOLERANCE:.0e}: {', '.join(wrong)}."
         )
-        for name, quantities in differences.items()
-        for quantity, value in quantities.items()
-    ]
+    lines = [(n, quantity, f"{v:.1e}", f"{TOLERANCE:.0e}", "agrees") for n, quantity, v in found]
     columns = ["network", "quantity", "relative difference", "tolerance", "verdict"]
     write_csv(f"{stem}.csv", pd.DataFrame(lines, columns=columns))
     Record(
