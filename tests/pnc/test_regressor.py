@@ -1,15 +1,19 @@
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from ntkvar import PNCRegressor
 from ntkvar.config.regressor import INTERVAL_METHODS, MAX_ROWS
 from ntkvar.errors import InputError, NumericalError, TooLargeError
+from ntkvar.pnc.rows import ExtrapolationWarning
 from ntkvar.pnc.synthetic import SMOOTH_SHAPES
 
 RNG = np.random.default_rng(0)
@@ -91,11 +95,66 @@ def test_a_data_frame_keeps_its_index_and_its_column_order_is_checked():
         fit.predict_interval(frame[["b", "a"]])
 
 
+@pytest.mark.filterwarnings("ignore::ntkvar.pnc.rows.ExtrapolationWarning")
 def test_constant_and_repeated_data_give_finite_answers():
     np.testing.assert_allclose(interval(y=np.full(60, 0.1)), 0.1)
     lower, upper = interval(x=np.full((60, 2), 0.3))
     assert ((lower < Y.mean()) & (Y.mean() < upper) & (upper - lower < 0.4)).all()
     assert np.isfinite(interval(np.tile(X, (2, 1)), np.tile(Y, 2))).all()
+
+
+@pytest.mark.parametrize("method", INTERVAL_METHODS)
+@pytest.mark.parametrize("copies", [12, 60, 150])
+def test_copies_of_rows_change_nothing(method, copies):
+    rows = np.r_[:60, np.arange(copies) % 60]
+    np.testing.assert_array_equal(
+        interval(X[rows], Y[rows], interval=method), interval(interval=method)
+    )
+
+
+def test_repeated_measurements_that_happen_to_agree_all_count():
+    x, y = np.repeat([[0.0], [1.0]], 50, axis=0), np.r_[[0] * 45, [1] * 45, [0] * 10]
+    fit = PNCRegressor(ridge=1e-6).fit(x, y)
+    assert fit.n_copies_ == 0
+    np.testing.assert_allclose(fit.predict([[0], [1]]), [0.1, 0.8], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "x", "y"),
+    [
+        ({}, np.ones((2, 5)), [0, 1]),
+        ({}, pd.DataFrame({"c": [0, 1, np.nan]}), [0, 1, 2]),
+        ({"interval": "batching"}, pd.DataFrame({"c": [0, 1, 2]}), [0, 1, 2]),
+    ],
+)
+def test_a_refused_fit_leaves_the_earlier_one_whole(options, x, y):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    fit = PNCRegressor(random_state=0).fit(frame, Y)
+    before = fit.predict_interval(frame)
+    with pytest.raises(ValueError, match=r"rows|NaN|batches"):
+        fit.set_params(**options).fit(x, y)
+    np.testing.assert_array_equal(fit.predict_interval(frame), before)
+    assert list(fit.feature_names_in_) == ["a", "b"]
+
+
+def test_a_pipeline_gives_the_standard_deviation():
+    pipeline = make_pipeline(StandardScaler(), PNCRegressor(random_state=0)).fit(X, 10 * Y)
+    fit = PNCRegressor(random_state=0).fit(X, 10 * Y)
+    parts = fit.predict_uncertainty(QUERIES)
+    mean, std = pipeline.predict(QUERIES, return_std=True)
+    np.testing.assert_allclose([mean, std**2], [fit.predict(QUERIES), parts["epistemic"]])
+    _, std = pipeline.predict(QUERIES, return_std=True, observation=True)
+    np.testing.assert_allclose(std**2, parts["epistemic"] + parts["aleatoric"])
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_interval", "predict_uncertainty"])
+def test_only_queries_far_outside_the_data_get_a_warning(method):
+    ask = getattr(PNCRegressor().fit(X, Y), method)
+    with pytest.warns(ExtrapolationWarning, match="1 of 2 .* column 1 reaches -3,") as caught:
+        ask([[0.5, 0.5], [0.5, -3]])
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(action="error"):
+        ask([[-0.3, 1.3]])
 
 
 def test_two_thousand_rows_take_little_memory_however_many_are_predicted():
@@ -143,7 +202,7 @@ def test_a_wrong_level_is_refused(level):
 
 
 def test_a_query_that_overflows_is_an_error():
-    with pytest.raises(NumericalError, match="Query 2"):
+    with pytest.warns(ExtrapolationWarning), pytest.raises(NumericalError, match="Query 2"):
         interval(queries=[[0, 0], [1e300, 0]])
 
 

@@ -60,6 +60,12 @@ class Predictor:
             half = np.hypot(half, half_width(*self.noise, level))
         return self.target.undo(estimate.centre - half), self.target.undo(estimate.centre + half)
 
+    def std(self, x: np.ndarray, observation: bool = False) -> np.ndarray:
+        """Return the standard deviation of `h*`, or of a new observation's distance from it."""
+        fits, procedural = self._evaluate(x)
+        noise = self.noise.variance if observation else 0.0
+        return self.target.std * np.sqrt(self._estimate(fits).variance + procedural + noise)
+
     def uncertainty(self, x: np.ndarray) -> Uncertainty:
         """Return the variances by source."""
         fits, procedural = self._evaluate(x)

@@ -1,9 +1,10 @@
 """The PNC predictor as a scikit-learn estimator."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from ntkvar.config.regressor import MAX_ROWS, Form, IntervalMethod, RegressorSet
 from ntkvar.errors import InputError, TooLargeError
 from ntkvar.pnc.intervals import check_level
 from ntkvar.pnc.problem import Problem
+from ntkvar.pnc.rows import InputRange, without_copies
 
 MIN_ROWS = 3
 
@@ -60,7 +62,11 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
         The ridge that was used.
     noise_std_ : float
         Estimated standard deviation of an observation around the regression function.
+    n_copies_ : int
+        Rows that were left out as copies of others, which would pass for data without noise.
     """
+
+    _range: InputRange | None = None
 
     def __init__(
         self,
@@ -93,9 +99,14 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
         """Fit `X`, `(n, d)`, to `y`, `(n,)`, and make the refits that intervals need."""
         options = {name: getattr(self, name) for name in RegressorSettings.model_fields}
         settings = RegressorSettings.parse(options)
-        x, targets = validate_data(self, X, y, dtype=np.float64, order="C", y_numeric=True)
+        # Validation records the columns, and a refused fit must leave an earlier one whole.
+        fitted = copy.copy(self)
+        x, targets = validate_data(fitted, X, y, dtype=np.float64, order="C", y_numeric=True)
         _check_rows(len(x))
-        problem = Problem(x, targets.astype(np.float64), settings, self._seed())
+        kept = without_copies(x, targets.astype(np.float64))
+        if len(kept) < MIN_ROWS:
+            kept = np.arange(len(x))
+        problem = Problem(x[kept], targets[kept].astype(np.float64), settings, self._seed())
         ridge = problem.path.choose_ridge() if settings.ridge == "auto" else settings.ridge
         predictor = problem.fit(ridge, settings.interval, settings.refits)
         if not predictor.converged:
@@ -105,14 +116,32 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        self.__dict__ = fitted.__dict__
         self.ridge_, self.predictor_ = ridge, predictor
+        self.n_copies_, self._range = len(x) - len(kept), InputRange.of(x)
         self.noise_std_ = float(np.sqrt(predictor.noise.variance) * predictor.target.std)
         return self
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return `h*(x)` for each row."""
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[False] = False) -> np.ndarray: ...
+
+    @overload
+    def predict(
+        self, X: ArrayLike, return_std: Literal[True], *, observation: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, *, observation: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Return `h*(x)` for each row, and with `return_std` its standard deviation too.
+
+        That is the root of the epistemic variance, or with `observation` of that and the noise.
+        """
         queries = self._queries(X)
-        return self.predictor_.predict(queries)
+        predictions = self.predictor_.predict(queries)
+        if not return_std:
+            return predictions
+        return predictions, self.predictor_.std(queries, observation)
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.95, *, observation: bool = False
@@ -140,7 +169,10 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        queries = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        if self._range:
+            self._range.warn_outside(queries, getattr(self, "feature_names_in_", None))
+        return queries
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
