@@ -68,10 +68,46 @@ def test_text_columns_are_left_out_with_a_note_and_others_on_request(command):
     assert result.out == command().out
 
 
-def test_a_blank_row_in_a_single_column_is_mentioned(command):
-    result = command("--ignore", "größe", new=b"a\n0.25\n\n0.5\n")
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [(["--ignore", "größe"], "a\n0.25\n\n0.5\n\n"), ([], "a;größe\n0.25;1\n;\n\n0.5;1\n;\n")],
+)
+def test_an_empty_row_keeps_its_line(command, options, content):
+    result = command(*options, new=content.encode())
     assert "first row 3" in result.err
-    assert len(result.out.splitlines()) == 3
+    whole = command(*options, new=NEW.assign(größe=1)).out.splitlines()
+    assert result.out.splitlines() == [*whole[:2], ",,", whole[2]]
+
+
+def test_both_files_have_one_decimal_mark_which_the_option_decides(command):
+    train = "x;y\n" + "".join(f"{x}.000;{2 * x}.000,5\n" for x in range(1, 10))
+    files = {"train": train.encode(), "new": b"x\n5.000\n"}
+    assert float(command(**files).out.split()[1].split(",")[0]) == pytest.approx(10_000, rel=0.01)
+    with pytest.raises(InputError, match=r"row 2, column 'y'.*--decimal"):
+        command("--decimal", ".", **files)
+
+
+def test_the_encoding_and_the_delimiter_can_be_stated(command):
+    train, new = (table.rename(columns={"größe": "масса"}) for table in (TRAIN, NEW))
+    saved = train.to_csv(sep="\t", index=False).encode("koi8_r")
+    files = {"train": saved, "new": new.to_csv(sep="\t", index=False).encode("koi8_r")}
+    result = command("--encoding", "koi8-r", "--delimiter", "tab", **files)
+    assert "масса" in result.err
+    assert result.out == command().out
+    with pytest.raises(InputError, match="no column 'y'"):
+        command("--delimiter", ";", **files)
+
+
+def test_a_column_in_which_the_queries_lie_far_outside_is_named_once(command):
+    result = command(train=TRAIN.assign(serial=range(30)), new=NEW.assign(serial=[900, 901]))
+    assert result.err.count("column 'serial' reaches 901") == 1
+    assert "Warning" not in command().err
+
+
+def test_a_closing_row_of_sums_is_refused(command):
+    train = pd.concat([TRAIN, TRAIN.sum().to_frame().T]).assign(who=["a"] * 30 + ["合計"])
+    with pytest.raises(InputError, match="row 32: its numbers are the sums"):
+        command(train=train)
 
 
 @pytest.mark.parametrize(
