@@ -11,6 +11,7 @@ include: "workflow/rules/data.smk"
 include: "workflow/rules/ensembles.smk"
 include: "workflow/rules/theory.smk"
 include: "workflow/rules/pnc.smk"
+include: "workflow/rules/shortcuts.smk"
 include: "workflow/rules/appendix.smk"
 
 

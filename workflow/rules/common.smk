@@ -8,6 +8,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
 from ntkvar.config.load import load_config
+from ntkvar.config.twins import with_twins
 from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import NtkvarError
@@ -20,7 +21,7 @@ from ntkvar.storage import file_stem
 
 ROOT = Path(workflow.basedir)
 try:
-    CONFIG = load_config(config, ROOT)
+    CONFIG = with_twins(load_config(config, ROOT), ROOT)
 except NtkvarError as error:
     raise WorkflowError(f"The config is wrong.\n{error}") from None
 
