@@ -10,6 +10,7 @@ from ntkvar.report.typeset import missing_tex, why_left_out
 
 with job(snakemake.log[0]):
     folder = Path(snakemake.output[0]).parent
-    write_appendix(folder, load_records(folder, snakemake.params.experiments))
+    names = [*snakemake.params.experiments, *snakemake.params.on_request]
+    write_appendix(folder, load_records(folder, names))
     if missing_tex():
         logger.warning("%s", why_left_out(folder))

@@ -46,12 +46,10 @@ def shell(tmp_path_factory):
 
 def test_it_writes_the_whole_appendix(shell, tmp_path):
     shell("ntkvar run --cores all --config scale=test", tmp_path)
-    folder, experiments = (
-        tmp_path / "paper_outputs/test",
-        load_config({"scale": "test"}).experiments,
-    )
+    folder, config = tmp_path / "paper_outputs/test", load_config({"scale": "test"})
     written = {path.name for path in folder.iterdir()}
-    expected = {file for name, block in experiments.items() for file in block.outputs(name)}
+    expected = {file for name in config.appendix for file in config.experiments[name].outputs(name)}
+    expected |= {f"{name}.provenance.json" for name in config.appendix}
     expected |= {"comparison.csv", "claims.csv", "appendix.html", "appendix.tex", "provenance.json"}
     if "appendix.pdf" in shell(f"ntkvar page {folder}", tmp_path):  # where TeX is installed
         expected.add("appendix.pdf")

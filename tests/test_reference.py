@@ -7,6 +7,7 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.layout import WORKFLOW
+from ntkvar.report.frames import read_csv
 
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]
@@ -25,7 +26,8 @@ def test_the_verdicts_are_those_of_the_tables(name, tmp_path, monkeypatch):
     (copy / name).unlink()
     monkeypatch.setenv("PATH", "")  # no pdflatex, which is slow
     assert main(["page", str(copy)]) == 0
-    assert (copy / name).read_bytes() == (REFERENCE / name).read_bytes()
+    committed = read_csv(REFERENCE / name)
+    assert read_csv(copy / name)[committed.columns].equals(committed)
 
 
 def test_it_is_small_and_names_no_local_path():

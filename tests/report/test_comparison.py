@@ -1,7 +1,8 @@
 import pytest
 
 from ntkvar.cli.main import main
-from ntkvar.report.comparison import COLUMNS, tolerance
+from ntkvar.report.comparison import COLUMNS, compare, tolerance
+from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv
 from ntkvar.report.record import Claim
 
@@ -30,7 +31,9 @@ def test_tolerances(column, mean, std, expected):
 
 def test_the_comparison_has_a_line_for_each_published_number(run_folder):
     folder = run_folder(
-        {CELL: 0.02, ("gd", "emnist"): float("nan")}, row_settings={"sgd": "reduced"}
+        {CELL: 0.02, ("gd", "emnist"): float("nan")},
+        row_settings={"sgd": "reduced"},
+        errors={"lin-c": {"fashion_mnist": 0.004}},
     )
     assert ntkvar("page", folder) == 0
     lines = read_csv(folder / "comparison.csv")
@@ -42,8 +45,39 @@ def test_the_comparison_has_a_line_for_each_published_number(run_folder):
         ("paper", "outside"): 1,
     }
     text = (folder / "comparison.csv").read_text()
-    assert "table6,lin-c,fashion_mnist,0.930,0.95,0.01,paper,outside\n" in text
+    assert (
+        "table6,lin-c,fashion_mnist,0.930,0.95,0.01,paper,outside,0.004,paper,calibration\n" in text
+    )
     assert list(read_csv(folder / "claims.csv")["verdict"]) == ["not run"] * 9
+
+
+def test_55_cells_calibrate_and_156_test(tmp_path):
+    roles = compare(tmp_path, {}).groupby("role")["table"]
+    assert roles.size().to_dict() == {"calibration": 55, "test": 156}
+    by_table = {"table3": 8, "table4": 16, "table5": 15, "table6": 12, "table8": 4}
+    assert roles.get_group("calibration").value_counts().to_dict() == by_table
+
+
+@pytest.mark.parametrize(
+    ("lines", "counted_as"),
+    [
+        (["table6,gd,kmnist,step_factor 8,-0.0049,0.005"], "full size"),
+        (["table6,gd,kmnist,step_factor 8,-0.005,0.005"], "reduced"),
+        (["table6,gd,kmnist,step_factor 8,,0.005"], "reduced"),
+        (["table6,gd,kmnist,step_factor 4,0,0.005"], "reduced"),
+        (["table5,gd,kmnist,step_factor 8,0,0.005"], "reduced"),
+        ([f"table6,gd,kmnist,step_factor 8,{effect},0.005" for effect in (0, 0.1)], "reduced"),
+    ],
+)
+def test_a_shortcut_is_full_size_only_where_its_effect_is_known_to_be_small(
+    run_folder, lines, counted_as
+):
+    folder = run_folder(row_settings={"gd": "reduced"}, shortcuts={"gd": "step_factor 8"})
+    header = "table,row,column,shortcut,effect,allowed"
+    (folder / "shortcuts.csv").write_text("\n".join([header, *lines, ""]))
+    cells = compare(folder, load_records(folder)).query("table == 'table6' and row == 'gd'")
+    assert list(cells["counted_as"]) == ["reduced"] * 3 + [counted_as]
+    assert set(cells["setting"]) == {"reduced"}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
 import json
+import shlex
 import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from ntkvar.cli.main import main
 from ntkvar.config.load import load_config
-from ntkvar.jobs.provenance import commit_of, write_provenance
+from ntkvar.jobs.provenance import commit_of, describe_run, record_origin, write_provenance
+from ntkvar.report.provenance import Origin, Provenance
+from ntkvar.storage import write_json
 
 
 def test_it_holds_no_local_path(tmp_path):
@@ -21,10 +25,51 @@ def test_it_holds_no_local_path(tmp_path):
     text = (config.outputs / "provenance.json").read_text()
     assert tmp_path.name not in text
     assert json.loads(text)["config"]["datasets"]["mine"]["train"]["targets"] == "y.npy"
+    assert tmp_path.name not in json.dumps(describe_run(config, folders | own, "table6"))
+
+
+def test_the_command_gives_the_same_settings_again():
+    changes = {"table6": {"members": 7, "caption": "it's $x"}, "table5": {"members": 3}}
+    given = {"scale": "cpu", "rows": "lin,gd-c", "larger_steps": True, "experiments": changes}
+    config = load_config(given)
+    words = shlex.split(describe_run(config, given, "table6")["command"])
+    assert words[:7] == ["snakemake", "--cores", "all", "table6", "--config", "scale=cpu", "seed=0"]
+    pairs = (word.split("=", 1) for word in words[5:])
+    again = load_config({key: yaml.safe_load(value) for key, value in pairs})
+    assert again.experiments["table6"] == config.experiments["table6"]
+    assert list(again.run.experiments) == ["table6"]
+
+
+def test_only_the_experiments_own_jobs_name_its_device(run_folder, tmp_path):
+    for log, used in {
+        "train/table6-0": {"device": "card", "cuda": "13"},
+        "train/table6-9": {"device": "CPU of an earlier run"},
+        "train/table60-0": {"device": "another card", "cuda": "13"},
+    }.items():
+        write_json(tmp_path / f"logs/{log}.device.json", used)
+    record_origin(run_folder(), "table6", tmp_path, [], "cuda")
+    assert Provenance.load(tmp_path / "run", "table6").of("lin").device == "card"
+
+
+def test_it_never_describes_a_table_that_was_written_after_it(run_folder):
+    folder = run_folder()
+    Provenance(runs=[Origin(seed=3)]).save(folder, "table6")
+    table = folder / "table6.csv"
+    table.write_bytes(table.read_bytes().replace(b"\n", b"\r\n"))
+    assert Provenance.load(folder, "table6").of("lin").seed == 3
+    run_folder({("lin", "kmnist"): 0.001})
+    assert Provenance.load(folder, "table6").of("lin").seed is None
+
+
+def test_a_copy_without_its_history_is_told_its_commit(tmp_path, monkeypatch):
+    monkeypatch.setenv("NTKVAR_COMMIT", "abc123")
+    assert commit_of(tmp_path) == "abc123"
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_the_commit_is_dirty_only_if_the_code_changed(tmp_path):
+def test_the_commit_is_dirty_only_if_the_code_changed(tmp_path, monkeypatch):
+    monkeypatch.delenv("NTKVAR_COMMIT", raising=False)
+
     def git(*arguments):
         options = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
         return subprocess.check_output(["git", *options, *arguments], cwd=tmp_path, text=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 import yaml
 
 from ntkvar.config.base import merge
+from ntkvar.report.folder import is_provenance
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TIMEOUT_S = 1200
@@ -35,11 +36,11 @@ class Result:
 
     @property
     def jobs(self):
-        """The jobs that ran or were planned, without the targets, which only gather files."""
+        """The jobs that ran or were planned, without those that only gather or sign files."""
         jobs = []
         for rule, block in _JOB.findall(self.text):
             lines = dict(re.findall(r"^    (\w+): (.*)", block, re.MULTILINE))
-            if "output" in lines:
+            if "output" in lines and rule != "record_provenance":
                 pairs = (lines.get(key, "") for key in ("wildcards", "resources"))
                 jobs.append(Job(rule, *(dict(re.findall(r"(\w+)=([^,]*)", p)) for p in pairs)))
         return jobs
@@ -88,7 +89,7 @@ class Project:
 
     def written(self, pattern="*"):
         """The bytes of the outputs that must repeat."""
-        paths = (path for path in self.outputs.glob(pattern) if path.name != "provenance.json")
+        paths = (path for path in self.outputs.glob(pattern) if not is_provenance(path))
         return {path.name: path.read_bytes() for path in paths}
 
     def run(self, *arguments, cores=1):

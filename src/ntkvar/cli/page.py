@@ -12,12 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Write the files, and return the exit status."""
+    write_page(arguments.folder)
+    return 0
+
+
+def write_page(folder: Path) -> None:
     """Write the files, and print the paths of those to open."""
     from ntkvar.report.appendix import write_appendix
     from ntkvar.report.folder import load_records
     from ntkvar.report.typeset import missing_tex, typeset, why_left_out
 
-    folder = arguments.folder
     write_appendix(folder, load_records(folder))
     print(folder / "appendix.html")
     if missing_tex():
@@ -25,4 +30,3 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         typeset(folder)
         print(folder / "appendix.pdf")
-    return 0

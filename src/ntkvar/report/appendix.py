@@ -9,8 +9,8 @@ from ntkvar.report.claims import gather_claims
 from ntkvar.report.comparison import TOLERANCE_RULE, compare, count_verdicts, summarise
 from ntkvar.report.document import document_parts
 from ntkvar.report.escaping import html, latex
-from ntkvar.report.folder import gather_commits
 from ntkvar.report.frames import write_csv
+from ntkvar.report.origins import list_origins
 from ntkvar.report.page import page_sections
 from ntkvar.report.record import Record
 from ntkvar.storage import write_text
@@ -37,7 +37,7 @@ def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
         "counts": count_verdicts(comparison),
         "tolerance_rule": TOLERANCE_RULE,
         "claims": claims.to_dict("records"),
-        "commits": gather_commits(folder, records.values()),
+        "commits": list_origins(folder, records.values()),
         "has_stand_ins": any(record.setting == "stand-in" for record in records.values()),
     }
     sections = page_sections(folder, records.values(), comparison)

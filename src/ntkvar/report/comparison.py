@@ -11,7 +11,12 @@ from ntkvar.layout import PUBLISHED
 from ntkvar.report.frames import read_csv, read_tidy
 from ntkvar.report.record import Record
 
-COLUMNS = ["table", "row", "column", "published", "ours", "tolerance", "setting", "verdict"]
+COLUMNS = [
+    *("table", "row", "column", "published", "ours", "tolerance", "setting", "verdict"),
+    *("sampling_error", "counted_as", "role"),
+]
+SHORTCUTS = "shortcuts"
+SHORTCUT_KEYS = ("table", "row", "column", "shortcut")
 AUROC_TOLERANCE = 0.01
 ACCURACY_TOLERANCE = 1.0
 RELATIVE_TOLERANCE = 0.15
@@ -20,12 +25,24 @@ TOLERANCE_RULE = (
     f"an AUROC, {ACCURACY_TOLERANCE:g} point for an accuracy, {RELATIVE_TOLERANCE:.0%} or the "
     "printed rounding for a variance or a kernel change."
 )
-# The only rows that may guide a setting which the paper omits. All others test those choices.
+# The only cells that may guide a setting which the paper omits. All others test those choices.
 CALIBRATION_ROWS = {
-    "table3": ("L2",),
-    "table4": ("lin", "lin-i"),
+    "table3": ("L2", "L3"),
+    "table4": ("lin", "lin-c", "lin-a", "lin-i"),
+    "table5": ("lin", "lin-c", "lin-a"),
     "table6": ("lin", "lin-c", "lin-a"),
+    "table8": ("sgd",),
 }
+_CALIBRATION_COLUMNS = {"table4": ("variance", "accuracy", "cifar100", "isun")}
+ROLES = ("test", "calibration")
+# How a cell is counted, with the words for it. Those in COUNTING say whether the paper reproduces.
+STANDINGS = {
+    "paper": "at the paper's settings",
+    "full size": "at full size",
+    "reduced": "reduced",
+    "not run": "not run",
+}
+COUNTING = ("paper", "full size")
 
 
 def published_cells() -> pd.DataFrame:
@@ -50,9 +67,26 @@ def is_within(ours: float, theirs: float, allowed: float) -> bool:
     return abs(ours - theirs) <= allowed * (1 + 1e-9)
 
 
+def role_of(table: str, row: str, column: str) -> str:
+    """Return whether a published cell is one of `calibration`, or a `test`."""
+    guides = row in CALIBRATION_ROWS.get(table, ())
+    return ROLES[guides and column in _CALIBRATION_COLUMNS.get(table, (column,))]
+
+
+def harmless_shortcuts(folder: Path) -> set[tuple[str, ...]]:
+    """Return the `SHORTCUT_KEYS` whose effect was measured to be under half the tolerance."""
+    path = folder / f"{SHORTCUTS}.csv"
+    if not path.is_file():
+        return set()
+    lines = read_csv(path, (*SHORTCUT_KEYS, "effect", "allowed"))
+    effect, allowed = (pd.to_numeric(lines[c], errors="coerce") for c in ("effect", "allowed"))
+    keys, small = lines[list(SHORTCUT_KEYS)], effect.abs() < allowed
+    return set(map(tuple, keys[small].values)) - set(map(tuple, keys[~small].values))
+
+
 def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
     """Return a line for each published number, from the tables in `folder` that have a record."""
-    published = published_cells()
+    published, harmless = published_cells(), harmless_shortcuts(folder)
     means = {
         (name, row, column): mean
         for name in records.keys() & set(published["table"])
@@ -61,28 +95,46 @@ def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
     lines = []
     for table, row, column, mean, std in published.itertuples(index=False):
         ours, allowed = means.get((table, row, column), math.nan), tolerance(column, mean, std)
-        setting, verdict = None, "not run"
+        setting, verdict, error, standing = "", "not run", math.nan, "not run"
         if not math.isnan(ours):
-            setting = records[table].row_settings.get(row, records[table].setting)
+            record = records[table]
+            setting = record.row_settings.get(row, record.setting) or ""
             if setting != "stand-in":
                 verdict = "within" if is_within(ours, float(mean), allowed) else "outside"
-        lines.append((table, row, column, mean, ours, allowed, setting or "", verdict))
+                error = record.errors.get(row, {}).get(column, math.nan)
+                measured = (table, row, column, record.shortcuts.get(row)) in harmless
+                standing = "paper" if setting == "paper" else "full size" if measured else "reduced"
+        judged = setting, verdict, error, standing, role_of(table, row, column)
+        lines.append((table, row, column, mean, ours, allowed, *judged))
     return pd.DataFrame(lines, columns=COLUMNS)
 
 
+def tally(cells: pd.DataFrame, *standings: str) -> tuple[int, int]:
+    """Return how many cells of these standings are within tolerance, and how many there are."""
+    verdicts = cells.loc[cells["counted_as"].isin(standings), "verdict"]
+    return int((verdicts == "within").sum()), len(verdicts)
+
+
+def describe_tallies(cells: pd.DataFrame) -> list[str]:
+    """Return `within of all` for each of `STANDINGS` that ran, and then the number that did not."""
+    *ran, (_, not_run) = (tally(cells, standing) for standing in STANDINGS)
+    return [*(f"{within} of {count}" if count else "–" for within, count in ran), str(not_run)]
+
+
 def summarise(comparison: pd.DataFrame) -> list[str]:
-    """Return a sentence for the cells of each setting."""
+    """Return a sentence for the cells of each standing, with test and calibration cells apart."""
+    roles = {role: comparison[comparison["role"] == role] for role in ROLES}
     lines = []
-    for setting, words in (("paper", "at the paper's settings"), ("reduced", "reduced")):
-        verdicts = comparison.loc[comparison["setting"] == setting, "verdict"]
-        within = (verdicts == "within").sum()
-        lines.append(
-            f"{len(verdicts)} ran {words}: {within} within, {len(verdicts) - within} outside"
-        )
-    not_run = f"{(comparison['verdict'] == 'not run').sum()} did not run"
+    for standing, words in list(STANDINGS.items())[:-1]:
+        counts = {role: tally(cells, standing) for role, cells in roles.items()}
+        within = " and ".join(f"{w} of {n} {role} cells" for role, (w, n) in counts.items() if n)
+        total = sum(count for _, count in counts.values())
+        lines.append(f"{total} ran {words}" + (f": {within} within" if total else ""))
+    missing = {role: tally(cells, "not run")[1] for role, cells in roles.items()}
+    not_run = f"{sum(missing.values())} did not run"
     if stand_ins := (comparison["setting"] == "stand-in").sum():
         not_run += f" ({stand_ins} of them ran on stand-in data, which proves nothing)"
-    return [*lines, not_run]
+    return [*lines, f"{not_run}: {' and '.join(f'{n} {r} cells' for r, n in missing.items())}"]
 
 
 def count_verdicts(comparison: pd.DataFrame) -> list[tuple[str, list[int]]]:

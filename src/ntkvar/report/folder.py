@@ -1,13 +1,11 @@
 """Finding what an output folder holds."""
 
-import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from ntkvar.errors import DataError
 from ntkvar.report.record import Record
-from ntkvar.storage import damaged_file
 
 _NUMBERED = re.compile(r"(table|figure)(\d+)")
 _ENDINGS = {"png": b"IEND\xaeB`\x82", "pdf": b"%%EOF\n"}
@@ -17,28 +15,29 @@ def load_records(folder: Path, names: Collection[str] | None = None) -> dict[str
     """Return the records in `folder`, or just `names`: the paper's tables and figures first."""
     if not folder.is_dir():
         raise DataError(f"There is no folder {folder}.")
-    if names is None:
-        names = [path.stem for path in folder.glob("[!.]*.json") if not is_provenance(path)]
+    names = record_names(folder) if names is None else names
     records = {name: Record.load(folder / f"{name}.json") for name in sorted(names)}
     return dict(sorted(records.items(), key=lambda item: _place(item[1])))
 
 
+def record_names(folder: Path) -> list[str]:
+    """Return the names of the experiments that have a record in `folder`."""
+    return sorted(path.stem for path in folder.glob("[!.]*.json") if not is_provenance(path))
+
+
+def files_of(folder: Path, name: str) -> list[Path]:
+    """Return an experiment's files, `<name>.*` and `<name>_*.*`, but not its provenance."""
+    longest_first = sorted(record_names(folder), key=len, reverse=True)
+
+    def owner(path: Path) -> str | None:
+        return next((n for n in longest_first if f"{path.stem}_".startswith(f"{n}_")), None)
+
+    return sorted(path for path in folder.glob("*.*") if path.is_file() and owner(path) == name)
+
+
 def is_provenance(path: Path) -> bool:
-    """Whether a file is a run's `provenance.json`, or a copy kept as `<name>.provenance.json`."""
+    """Whether a file is a run's `provenance.json`, or an output's `<name>.provenance.json`."""
     return f".{path.name}".endswith(".provenance.json")
-
-
-def gather_commits(folder: Path, records: Iterable[Record]) -> dict[str, list[str]]:
-    """Return the titles of what each commit made, in a folder that was put together from runs."""
-    commits: dict[str, list[str]] = {}
-    for record in records:
-        if (path := folder / f"{record.name}.provenance.json").is_file():
-            try:
-                commit = json.loads(path.read_bytes())["commit"]
-            except (ValueError, KeyError, TypeError) as error:
-                raise damaged_file(path, "it names no commit") from error
-            commits.setdefault(str(commit or "unknown"), []).append(record.title)
-    return commits
 
 
 def figure_file(folder: Path, stem: str, suffix: str) -> Path:

@@ -23,6 +23,8 @@ class Claim(BaseModel):
     measured: str
     criterion: str
     verdict: ClaimVerdict
+    rows: list[str] = Field(default_factory=list)
+    """The rows that it was judged on, where those are not all of its table's."""
 
     def unjudged(self) -> "Claim":
         """Return the claim without its verdict, since stand-in data proves nothing."""
@@ -39,7 +41,7 @@ class Record(BaseModel):
     setting: Setting | None
     """The furthest from the paper of all its parts; None for a user's own experiment."""
     row_settings: dict[str, Setting] = Field(default_factory=dict)
-    """The setting of each row of `<name>.csv` that has one of its own."""
+    """The setting of each row or curve of `<name>.csv` that has one of its own."""
     shortcuts: dict[str, str] = Field(default_factory=dict)
     """For each row that is reduced only by larger steps or bfloat16, the text of `shortcut_of`."""
     errors: dict[str, dict[str, float]] = Field(default_factory=dict)

@@ -1,5 +1,6 @@
 """How the settings that ran differ from the paper's."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -27,21 +28,31 @@ def differences(
 def reductions(ours: Mapping[str, Any], paper: Mapping[str, Any], name: str = "") -> list[str]:
     """Return a phrase, such as `model.width 32 (paper: 256)`, for each of the `differences`."""
     return [
-        f"{key} {_show(value)} (paper: {_show(original)})"
+        f"{key} {show(value)} (paper: {show(original)})"
         for key, value, original in differences(ours, paper, name)
+        for show in [_show_range if key == "widths" else _show]
     ]
+
+
+def distance(found: Iterable[Difference]) -> tuple[float, float]:
+    """Return how far these differences take a run from the paper: shortcuts second, all else first.
+
+    A number counts by the logarithm of its ratio to the paper's, and any other setting as 1.
+    """
+    sums = [0.0, 0.0]
+    for key, value, original in found:
+        pair = (max(value), max(original)) if key == "widths" else (value, original)
+        are_sizes = all(type(number) in (int, float) and number > 0 for number in pair)
+        sums[_is_shortcut(key, value)] += abs(math.log(pair[0] / pair[1])) if are_sizes else 1
+    return sums[0], sums[1]
 
 
 def shortcut_of(ours: Mapping[str, Any], paper: Mapping[str, Any], name: str = "") -> str | None:
     """Return a text such as `step_factor 8; bfloat16`, if only such settings differ."""
-    phrases = []
-    for key, value, _ in differences(ours, paper, name):
-        if (setting := key.rpartition(".")[2]) in _LARGER_STEPS:
-            phrases.append(f"{setting} {value:g}")
-        elif (setting, value) == ("precision", "bfloat16"):
-            phrases.append(value)
-        else:
-            return None
+    found = [(key.rpartition(".")[2], value) for key, value, _ in differences(ours, paper, name)]
+    if not all(_is_shortcut(*difference) for difference in found):
+        return None
+    phrases = (f"{key} {value:g}" if key in _LARGER_STEPS else value for key, value in found)
     return "; ".join(sorted(phrases)) or None
 
 
@@ -75,15 +86,27 @@ def _differences(
             yield f"{prefix}{key}", value, original
 
 
+def _is_shortcut(key: str, value: Any) -> bool:
+    return key.rpartition(".")[2] in _LARGER_STEPS or value == "bfloat16"
+
+
 def _is_harmless(key: str, value: Any, original: Any, name: str) -> bool:
     key = key.rpartition(".")[2]
     if key == "eval_size":
         return value is None or value >= ENOUGH_EVALUATION_POINTS
     if key == "members":
         return name in ASSUMED_ENSEMBLE_SIZE and value > original
+    if key == "draws":
+        return bool(value > original)
+    if key == "widths":
+        return set(value) >= set(original)
     if key == "precision":  # TF32 is torch's default on the authors' cards
         return value in ("float32", "tf32")
     return key in ("ood", "variants", "repeats")  # these choose cells, or say how often each is run
+
+
+def _show_range(values: list[int]) -> str:
+    return f"{len(values)} from {min(values):,} to {max(values):,}"
 
 
 def _show(value: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ntkvar.config.theory import Study, Sweep
 from ntkvar.data.measurements import Measurement
+from ntkvar.report.parts import compare_parts, has_rows
 from ntkvar.report.record import Claim, Record
 from ntkvar.report.reductions import group_alike, reductions, setting_of
 
@@ -34,11 +35,14 @@ class Run(Generic[S]):
         reduced = list(self._reductions())
         remarks = [f"{name}: {r}." for name, cell in self.cells.items() for r in cell.remarks]
         data_notes = dict.fromkeys(note for cell in self.cells.values() for note in cell.data_notes)
+        parts = compare_parts(self.stem.name, self.study, self.paper) if self.paper else {}
         return Record(
             name=self.stem.name,
             title=self.study.title,
             caption=self.study.caption,
             setting=setting_of(stand_in, reduced) if self.paper else None,
+            row_settings={name: setting_of(stand_in, p.reductions) for name, p in parts.items()},
+            shortcuts={name: part.shortcut for name, part in parts.items() if part.shortcut},
             notes=[*reduced, *notes, *remarks, *data_notes],
             claims=[claim.unjudged() if stand_in else claim for claim in claims],
             **shown,
@@ -65,10 +69,13 @@ def _panel_reductions(study: Sweep, paper: Sweep, key: str) -> Iterator[str]:
         yield "the paper has no such panel"
         return
     panel, original = study.panels[key], paper.panels[key]
+    if panel.curves:
+        yield from reductions(_numbers(panel), _numbers(original))
+    if has_rows(study):  # fewer networks are fewer repeats, and a missing width is a cell not run
+        return
     if not panel.curves:
         yield "left out"
         return
-    yield from reductions(_numbers(panel), _numbers(original))
     ours = {curve.depth: curve for curve in panel.curves}
     for full in original.curves:
         curve = ours.get(full.depth)
