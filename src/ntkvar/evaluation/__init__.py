@@ -1,0 +1,1 @@
+"""How well an ensemble predicts, and how well each of its scores detects outliers."""

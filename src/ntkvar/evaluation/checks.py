@@ -1,0 +1,109 @@
+"""Checks of a user's predictions and targets, with messages that name the cause."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ntkvar.errors import InputError
+
+_SHAPE = "(members, points, outputs)"
+
+
+def as_outputs(outputs: Any, what: str) -> np.ndarray:
+    """Return finite `(members, points, C)`, from one array or from one for each member."""
+    if isinstance(outputs, list | tuple):
+        members = [_as_numbers(member, f"member {j} of {what}") for j, member in enumerate(outputs)]
+        for index, member in enumerate(members):
+            if member.shape != members[0].shape:
+                raise InputError(
+                    f"The members of {what} differ in their outputs: member 0 has the shape "
+                    f"{members[0].shape}, and member {index} has {member.shape}."
+                )
+        outputs = members
+    array = _as_numbers(outputs, what)
+    if not array.size:
+        raise InputError(f"{what} is empty: its shape is {array.shape}, and should be {_SHAPE}.")
+    if array.ndim != 3:
+        raise InputError(
+            f"{what} has the shape {array.shape}, and should be {_SHAPE}. "
+            "Give a single member or a single output an axis of length 1."
+        )
+    for index, member in enumerate(array):
+        _check_finite(member, f"Member {index} of {what}")
+    return array
+
+
+def check_same_ensemble(test: tuple[int, ...], other: tuple[int, ...], what: str) -> None:
+    """Refuse a set whose shape of outputs shows other members than the test set's."""
+    for axis, noun in ((0, "members"), (2, "outputs a point")):
+        if other[axis] != test[axis]:
+            raise InputError(f"{what} has {other[axis]} {noun}, but the test set has {test[axis]}.")
+
+
+def check_set_names(ood: Any) -> None:
+    """Refuse out-of-distribution sets that have no names."""
+    if not hasattr(ood, "items"):
+        raise InputError(
+            f"ood is a {type(ood).__name__}, and should map a name to each set: {{'svhn': ...}}."
+        )
+
+
+def as_targets(y: Any, points: int, outputs: int) -> np.ndarray:
+    """Return labels as `(points,)`, or the values of a regression as `(points, outputs)`.
+
+    One number a point is a label if there are several outputs, or if it is one of two integers.
+    """
+    values = _as_numbers(y, "y")
+    if values.shape[:1] != (points,):
+        raise InputError(f"The test set has {points:,} points, but y has the shape {values.shape}.")
+    values = values.reshape(points, -1)
+    _check_finite(values, "y")
+    is_binary = values.dtype.kind != "f" and len(np.unique(values)) <= 2
+    if values.shape[1] == 1 and (outputs > 1 or is_binary):
+        classes, labels = max(outputs, 2), values[:, 0]
+        if len(wrong := np.flatnonzero(~np.isin(labels, range(classes)))):
+            raise InputError(
+                f"y has the label {labels[wrong[0]]} at point {wrong[0]}, which is out of range: "
+                f"the outputs stand for the classes 0 to {classes - 1}."
+            )
+        return labels.astype(int)
+    if values.shape[1] != outputs:
+        raise InputError(f"y has {values.shape[1]} columns, but a member has {outputs} outputs.")
+    return values.astype(float)
+
+
+def warn_of_probabilities(outputs: np.ndarray) -> None:
+    """Warn if a classifier's outputs have been through a softmax already."""
+    first = outputs[0]
+    if first.shape[1] > 1 and first.min() >= 0 and np.allclose(first.sum(axis=1), 1, atol=1e-3):
+        warnings.warn(
+            "The outputs look like probabilities, but are taken as logits. Pass the values before "
+            "the softmax, or the probabilities' logarithms.",
+            stacklevel=3,
+        )
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Return an array of anything like one, such as a tensor on any device."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        # NumPy has no bfloat16.
+        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    return np.asarray(values)
+
+
+def _as_numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = as_array(values)
+    except ValueError as error:
+        raise InputError(f"{what} is not an array: its rows differ in length.") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} should hold numbers, and holds values of the type {array.dtype}.")
+    return array
+
+
+def _check_finite(values: np.ndarray, what: str) -> None:
+    if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        kind = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
+        raise InputError(f"{what} has {kind} at point {wrong[0]}.")
