@@ -11,9 +11,10 @@ from ntkvar.config.pnc import Grid, GridCell, Intervals, PncStudy, dump_parts, p
 from ntkvar.errors import InputError
 from ntkvar.jobs.pnc.run import run_parts
 from ntkvar.report.pnc.claims import judge_claims
-from ntkvar.report.pnc.study import PAPER_GRID, write_study
+from ntkvar.report.pnc.study import write_study
 from ntkvar.report.pnc.tables import load_results, make_tables
 from ntkvar.report.record import Record
+from ntkvar.report.rejudge import rejudge
 
 CPU = torch.device("cpu")
 SCALES = yaml.safe_load((Path(__file__).parents[2] / "config/experiments/pnc.yaml").read_bytes())
@@ -43,10 +44,13 @@ def results(outputs):
 def test_writes_what_it_declares_and_says_what_was_reduced(outputs):
     assert {path.name for path in outputs.iterdir()} == set(settings().outputs("pnc"))
     record = Record.load(outputs / "pnc.json")
-    assert {f"{stem}.csv" for stem in record.tables} == {p.name for p in outputs.glob("*.csv")}
-    assert record.setting == "reduced"
+    assert {f"{stem}.csv" for stem in record.tables} | {"pnc_evidence.csv"} == {
+        p.name for p in outputs.glob("*.csv")
+    }
+    assert record.setting is None
     assert "kernel of infinite width" in record.notes[0]
-    assert [claim.number for claim in record.claims] == [8, 8, 8, 9]
+    assert [claim.number for claim in record.claims][-3:] == [8, 8, 9]
+    assert rejudge(outputs, record) == record.claims
 
 
 def test_the_grouping_into_jobs_changes_no_byte(outputs, tmp_path):
@@ -78,33 +82,52 @@ def test_ensembles_average_disjoint_groups(results):
     assert table["squared error"].tolist() == [3, 2, 1, 0.75]
 
 
-@pytest.mark.parametrize(
-    ("procedural", "formula", "terms", "verdict"),
-    [(0.05, 1.0, 0.0, "holds"), (0.5, 2.0, -1.0, "fails"), (0.2, 0.7, 0.1, "inconclusive")],
-)
-def test_claims_are_judged_by_their_intervals(procedural, formula, terms, verdict):
+def made_up_claims(procedural=0.05, observed=1.0, terms=0.0, bracket=16.0, formula=1.0):
+    """Judge results whose floor is 1, and whose formula is `formula` times the true `bracket`."""
+
     def noise(variance, *shape):
         # Of exactly that variance, but unevenly over the first axis, which the bootstrap resamples.
         values = np.random.default_rng([*shape, int(100 * variance)]).normal(size=shape)
         return values * np.sqrt(variance / values.var(axis=len(shape) - 2, ddof=1).mean())
 
-    ones, spread = np.ones(64), np.linspace(-0.1, 0.1, 64)
+    ones, spread, sizes = np.ones(64), np.linspace(-0.1, 0.1, 64), [1, 4, 1024]
     results = {
         "cost": {"single": noise(1, 20, 4, 8), "pnc": noise(procedural, 20, 4, 8)},
         "draws": {
-            "bracket": np.array([4.0]),
+            "bracket": np.array([formula * bracket]),
             "linearised": noise(1, 50, 8),
-            "pnc": np.stack([noise(formula * (4 / m + 1), 50, 8) for m in (1, 4)], axis=1),
+            "pnc": np.stack([noise(observed * (bracket / m + 1), 50, 8) for m in sizes], axis=1),
         },
         "terms": {"terms": np.array([[ones] * 4, [ones, ones, terms + spread - 1, ones]])},
     }
-    study = settings(cost={"training_sets": 20}, draws={"runs": 50})
-    assert [claim.verdict for claim in judge_claims(study, results)] == [verdict] * 4
+    study = settings(cost={"training_sets": 20}, draws={"runs": 50, "mean_networks": sizes})
+    return judge_claims(study, results)
+
+
+@pytest.mark.parametrize(
+    ("procedural", "observed", "terms", "verdict"),
+    [(0.05, 1.0, 0.0, "holds"), (0.5, 2.0, -1.0, "fails"), (0.2, 0.7, 0.1, "inconclusive")],
+)
+def test_claims_are_judged_by_their_intervals(procedural, observed, terms, verdict):
+    claims = made_up_claims(procedural, observed, terms)
+    assert [claim.verdict for claim in claims] == [verdict] * 4
+    assert [claim.subject[-5:] for claim in claims[1:3]] == ["m = 1", "m = 4"]
+
+
+@pytest.mark.parametrize("formula", [0, 0.5, 2])
+def test_a_wrong_formula_fails_wherever_it_is_judged(formula):
+    assert {claim.verdict for claim in made_up_claims(formula=formula)[1:-1]} == {"fails"}
+
+
+def test_a_formula_that_the_floor_hides_does_not_hold():
+    (claim,) = made_up_claims(bracket=0.1)[1:-1]
+    assert claim.verdict == "inconclusive"
+    assert "the floor hides the formula" in claim.measured
 
 
 def test_too_few_repeats_decide_nothing(outputs):
     claims = Record.load(outputs / "pnc.json").claims
-    assert [claim.verdict for claim in claims] == ["inconclusive"] * 3 + ["fails"]
+    assert {(c.number, c.verdict) for c in claims} == {(8, "inconclusive"), (9, "fails")}
 
 
 def test_the_grid_runs_on_trained_networks_and_records_those_cut_short(tmp_path):
@@ -114,14 +137,6 @@ def test_the_grid_runs_on_trained_networks_and_records_those_cut_short(tmp_path)
     arrays = load_results([tmp_path / "cell.npz"])["cell"]
     assert (np.diff(arrays["ends"]) > 0).all()
     assert not arrays["converged"][:, 0].any()
-
-
-def test_only_the_paper_scale_has_the_papers_grid():
-    def grid(scale):
-        return settings(scale).grid.model_dump(exclude={"runs_per_part"})
-
-    paper = PAPER_GRID.model_dump(exclude={"runs_per_part"})
-    assert [scale for scale in SCALES if grid(scale) == paper] == ["paper"]
 
 
 def test_more_batches_than_points_are_refused():

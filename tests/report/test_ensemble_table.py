@@ -2,20 +2,26 @@ import html
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from scipy.stats import ttest_ind
 
 from ntkvar.config.ensembles import EnsembleTable
-from ntkvar.data.predictions import Predictions
-from ntkvar.errors import DataError
+from ntkvar.data.predictions import Predictions, load_predictions
+from ntkvar.errors import DataError, InputError
+from ntkvar.evaluation.predictions import evaluate_predictions
 from ntkvar.report.appendix import write_appendix
+from ntkvar.report.ensembles.members import gather_rows
 from ntkvar.report.ensembles.metrics import auroc
+from ntkvar.report.ensembles.scores import summarise
 from ntkvar.report.ensembles.summary import significant_cells, write_ensemble_table
 from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv, read_tidy
+from ntkvar.report.rejudge import rejudge
 
 NAME = "50% <b>_x"
 PAPER = {
@@ -38,7 +44,7 @@ def outputs(repeat, index, spread):
     return spread * np.random.default_rng([repeat, index, int(10 * spread)]).normal(size=(20, 3))
 
 
-def members():
+def members(table=TABLE):
     return [
         Predictions(
             row=spec.row,
@@ -52,7 +58,7 @@ def members():
             stand_in=False,
             notes=[],
         )
-        for job in TABLE.jobs()
+        for job in table.jobs()
         for spec in job
     ]
 
@@ -87,6 +93,81 @@ def test_cells_are_means_and_deviations_over_ensembles(folder):
         np.testing.assert_allclose(cells.loc["lin-c", column], expected, rtol=1e-5)
 
 
+def evaluated(repeat):
+    test, far = (np.stack([outputs(repeat, j, spread) for j in range(3)]) for spread in (1, 1.3))
+    frame = evaluate_predictions(test, LABELS, {NAME: far}, errors=True)
+    return frame.set_index(["score", "set", "metric"])
+
+
+def test_all_scores_are_written_and_summed_up(folder):
+    expected = (evaluated(0)["value"] + evaluated(1)["value"]) / 2
+    scores = read_csv(folder / "mine_scores.csv").query("row == 'lin'")
+    means = scores.set_index(["score", "set", "metric"])["mean"].astype(float)
+    np.testing.assert_allclose(means[expected.index], expected, rtol=1e-5)
+    summary = read_tidy(folder / "mine_summary.csv").set_index(["row", "column"])["mean"]
+    assert summary["lin", "auroc/energy"] == means["energy", NAME, "auroc"]
+    assert "are not logits" in load_records(folder)["mine"].tables["mine_summary"]
+
+
+def test_reliability_bins_add_up_to_the_test_set(folder):
+    bins = pd.read_csv(folder / "mine_reliability.csv").query("row == 'lin'")
+    probabilities = softmax([outputs(0, index, 1) for index in range(3)], axis=2).mean(axis=0)
+    found = np.average(bins[["expected", "observed"]], axis=0, weights=bins["points"])
+    expected = probabilities.max(axis=1).mean(), np.mean(probabilities.argmax(axis=1) == LABELS)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    assert bins["expected"].is_monotonic_increasing
+
+
+def test_one_row_with_another_score_and_a_shortcut(tmp_path):
+    paper = {**PAPER, "score": "energy", "repeats": 1, "claims": [5, 7]}
+    table = EnsembleTable.parse({**paper, "training": {"step_factor": 4}}).only(["lin-c"])
+    write_ensemble_table(
+        tmp_path / "mine", table, EnsembleTable.parse(paper), members(table), NAMES
+    )
+    value, error = evaluated(0).loc["energy", NAME, "auroc"]
+    cells = read_tidy(tmp_path / "mine.csv").set_index(["row", "column"])
+    assert cells.loc[("lin-c", NAME), "mean"] == pytest.approx(value)
+    record = load_records(tmp_path)["mine"]
+    assert record.errors["lin-c"][NAME] == pytest.approx(error, rel=0.01)
+    assert list(record.errors["lin-c"]) == ["variance", "accuracy", NAME]
+    assert record.shortcuts == {"lin-c": "step_factor 4"}
+    assert [claim.verdict for claim in record.claims] == ["inconclusive"] * 2
+
+
+def test_only_what_may_be_the_best_is_bold():
+    table = EnsembleTable.parse({**PAPER, "variants": ["plain", "c", "a"], "regimes": ["lin"]})
+    gains = {"lin": 1, "lin-c": 2, "lin-a": 2}
+    stream = [
+        replace(m, ood={NAME: gains[m.row] ** 3 * m.test[::-1]}, targets=m.test * 0)
+        for m in members(table)
+    ]
+    summary = summarise(gather_rows(table, stream)[0])
+    assert summary.bold == [("lin-c", "auroc/variance"), ("lin-a", "auroc/variance")]
+    assert "ahead of 1 of the other 2" in summary.caption
+
+
+def test_regression_without_outliers_and_with_a_wrong_score(tmp_path):
+    block = {**PAPER, "data": {"train": "own"}, "regimes": ["lin"], "variants": ["c"], "claims": []}
+    table = EnsembleTable.parse(block)
+    stream = [replace(member, ood={}, targets=np.zeros((20, 3))) for member in members(table)]
+    write_ensemble_table(tmp_path / "mine", table, None, stream, {})
+    assert {path.name for path in tmp_path.iterdir()} == set(table.outputs("mine"))
+    assert read_tidy(tmp_path / "mine.csv")["column"].tolist() == ["variance", "rmse"]
+    with pytest.raises(InputError, match="entropy needs class labels"):
+        gather_rows(EnsembleTable.parse({**block, "score": "entropy"}), stream)
+
+
+def test_predictions_of_the_first_release_give_the_table_that_it_wrote(tmp_path):
+    released = Path(__file__).with_name("released")
+    data = {"train": "mnist", "ood": ["svhn"]}
+    table = EnsembleTable.parse(
+        {"model": PAPER["model"], "data": data, "variants": ["plain"], "members": 3}
+    )
+    stream = load_predictions(released / "predictions.npz")
+    write_ensemble_table(tmp_path / "table", table, None, stream, NAMES)
+    assert (tmp_path / "table.csv").read_bytes() == (released / "table.csv").read_bytes()
+
+
 def test_a_skipped_set_says_not_run(folder):
     assert "lin,svhn,,,0\n" in (folder / "mine.csv").read_text()
     assert (folder / "mine.md").read_text().count("| not run |") == 4
@@ -107,6 +188,7 @@ def test_regimes_are_compared_on_the_members_that_they_share(folder):
     (claim,) = load_records(folder)["mine"].claims
     assert claim.subject.endswith("first 2 members")
     assert claim.measured.startswith("0.0000 ")
+    assert rejudge(folder, load_records(folder)["mine"]) == [claim]
 
 
 def test_the_curves_agree_with_the_table(folder):

@@ -34,7 +34,7 @@ rule train_members:
 
 
 rule tabulate_ensembles:
-    """Turn members' predictions into a table, its detection figure and its claims."""
+    """Turn members' predictions into a table, its scores, its figures and its claims."""
     input:
         predictions=lambda w: expand(
             rules.train_members.output.predictions,
@@ -45,6 +45,9 @@ rule tabulate_ensembles:
     output:
         reported(multiext(str(OUTPUTS / "{table}"), ".csv", ".md", ".tex"), "{table}"),
         reported(multiext(str(OUTPUTS / "{table}_detection"), ".csv", ".pdf", ".png"), "{table}"),
+        reported(multiext(str(OUTPUTS / "{table}_scores"), ".csv", ".pdf", ".png"), "{table}"),
+        reported(multiext(str(OUTPUTS / "{table}_reliability"), ".csv", ".pdf", ".png"), "{table}"),
+        reported(multiext(str(OUTPUTS / "{table}"), "_summary.csv", "_evidence.csv"), "{table}"),
         record=OUTPUTS / "{table}.json",
     log:
         LOGS / "tabulate/{table}.log",

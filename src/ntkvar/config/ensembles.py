@@ -152,4 +152,9 @@ class EnsembleTable(Experiment):
 
     def outputs(self, name: str) -> list[str]:
         table = [f"{name}.{suffix}" for suffix in ("csv", "md", "tex", "json")]
-        return table + [f"{name}_detection.{suffix}" for suffix in ("csv", "pdf", "png")]
+        figures = [
+            f"{name}_{figure}.{suffix}"
+            for figure in ("detection", "scores", "reliability")
+            for suffix in ("csv", "pdf", "png")
+        ]
+        return [*table, *figures, f"{name}_summary.csv", f"{name}_evidence.csv"]

@@ -203,7 +203,7 @@ class PncStudy(Experiment):
 
 def study_outputs(name: str) -> list[str]:
     """Return the files of a study, which are the same for any settings."""
-    tables = [f"{name}_{table}.csv" for table in TABLES]
+    tables = [f"{name}_{table}.csv" for table in (*TABLES, "evidence")]
     figures = [f"{name}_{figure}.{suffix}" for figure in FIGURES for suffix in ("pdf", "png")]
     return [f"{name}.json", *tables, *figures]
 

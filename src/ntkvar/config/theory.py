@@ -18,7 +18,7 @@ from ntkvar.storage import file_stem
 
 Several = Annotated[Count, Field(ge=2)]
 PEER_ACTIVATIONS = ("relu", "softplus")
-FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png")
+FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png", "_evidence.csv")
 TABLE_SUFFIXES = (".json", ".csv", ".md", ".tex")
 
 
@@ -193,7 +193,8 @@ class KernelChange(Sweep):
         return self
 
     def outputs(self, name: str) -> list[str]:
-        return [name + suffix for suffix in (TABLE_SUFFIXES if self.table else FIGURE_SUFFIXES)]
+        suffixes = (*TABLE_SUFFIXES, "_evidence.csv") if self.table else FIGURE_SUFFIXES
+        return [name + suffix for suffix in suffixes]
 
     def row_names(self) -> list[str]:
         return [curve.row for _, _, curve in self.curves() if self.table]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,29 @@ from ntkvar.seeds import named_rng
 
 RESAMPLES = 1000
 QUANTILES = (0.025, 0.975)
+_ROUNDING = 1e-9
+
+
+class Interval(NamedTuple):
+    """A value and the ends of its 95% interval, which are NaN if it has none."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def excludes_zero(self) -> bool:
+        """Whether the value differs from zero by more than its noise."""
+        return all(end > _ROUNDING for end in self) or all(end < -_ROUNDING for end in self)
+
+    def describe(self, spec: str = ".2f") -> str:
+        """Return the value, with its interval if it has one."""
+        value, low, high = (signed(number, spec) for number in self)
+        return f"{value} [{low}, {high}]" if self.low < self.high else value
+
+    def describe_change(self) -> str:
+        """Say how far a slope moved."""
+        return f"last moved by {signed(self.value, '+.2f')}"
 
 
 @dataclass(frozen=True)
@@ -27,10 +50,14 @@ class Estimate:
         low, high = np.quantile(self.resampled, QUANTILES)
         return float(low), float(high)
 
+    @property
+    def summary(self) -> Interval:
+        """The value with its interval."""
+        return Interval(self.value, *self.interval)
+
     def describe(self) -> str:
         """Return the value to two decimals, with its interval if it has one."""
-        low, high = self.interval
-        return signed(self.value) + (f" [{signed(low)}, {signed(high)}]" if low < high else "")
+        return self.summary.describe()
 
 
 def signed(value: float, spec: str = ".2f") -> str:
@@ -51,12 +78,27 @@ class Criterion:
     low: float = -math.inf
     high: float = math.inf
 
-    def judge(self, estimate: Estimate) -> ClaimVerdict:
+    def judge(self, estimate: Estimate | Interval) -> ClaimVerdict:
         """Judge a value. One whose interval straddles an end of the range is inconclusive."""
-        low, high = min(estimate.value, *estimate.interval), max(estimate.value, *estimate.interval)
+        ends = estimate.summary if isinstance(estimate, Estimate) else estimate
+        low, high = min(ends), max(ends)
         if self.low <= low and high <= self.high:
             return "holds"
         return "fails" if high < self.low or low > self.high else "inconclusive"
+
+    def judge_moving(self, slope: Interval, drift: Interval) -> ClaimVerdict:
+        """Judge a slope, which is claimed of wider networks than were measured.
+
+        Only a `drift` beyond its own noise counts. It excuses a miss if it heads for the range,
+        and puts a hit in doubt if one more such move would leave the range.
+        """
+        verdict = self.judge(slope)
+        if not drift.excludes_zero:
+            return verdict
+        if verdict == "fails":
+            approaches = (drift.value > 0) == (slope.value < self.low)
+            return "inconclusive" if approaches else verdict
+        return verdict if self.low <= slope.value + drift.value <= self.high else "inconclusive"
 
 
 def joint_verdict(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:

@@ -1,11 +1,16 @@
 """The one look of all figures: legible at a page's width, in grey too, and the same bytes twice."""
 
+import io
+import math
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+from PIL import Image
 
 from ntkvar.storage import StrPath, atomic_path
 
@@ -34,10 +39,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "savefig.dpi": 200,
 }
-_UNDATED: dict[str, dict[str, Any]] = {
-    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
-    "png": {"Software": None},
-}
+_UNDATED = {"CreationDate": None, "Creator": None, "Producer": None}
 
 
 def new_figure(
@@ -61,6 +63,16 @@ def series_style(index: int) -> dict[str, Any]:
     }
 
 
+def readable_log_ticks(axes: Axes) -> None:
+    """Mark 1, 2 and 5 on a logarithmic y axis of a few decades, and only powers on a longer one."""
+    low, high = axes.get_ylim()
+    is_short = math.log10(high / low) <= 2.5
+    locator = LogLocator(subs=(1, 2, 5) if is_short else (1,))
+    axes.yaxis.set(major_locator=locator, minor_locator=NullLocator())
+    if is_short:
+        axes.yaxis.set_major_formatter("{x:g}")
+
+
 def literal(text: str) -> str:
     """Return a label that shows a user's `text` as typed."""
     escaped = " ".join(text.split()).replace("$", r"\$")
@@ -70,6 +82,11 @@ def literal(text: str) -> str:
 
 def save_figure(figure: Figure, stem_path: StrPath) -> None:
     """Write `<stem_path>.pdf` and `<stem_path>.png`."""
-    for suffix, metadata in _UNDATED.items():
-        with atomic_path(Path(f"{stem_path}.{suffix}")) as scratch:
-            figure.savefig(scratch, format=suffix, metadata=metadata)
+    with atomic_path(Path(f"{stem_path}.pdf")) as scratch:
+        figure.savefig(scratch, format="pdf", metadata=_UNDATED)
+    drawn = io.BytesIO()
+    figure.savefig(drawn, format="png", pil_kwargs={"compress_level": 0})
+    # A palette takes a third of the bytes, and the page embeds every figure.
+    image = Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    with atomic_path(Path(f"{stem_path}.png")) as scratch:
+        image.save(scratch, format="png")

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from ntkvar.config.load import load_config
-from ntkvar.config.theory import Decomposition, PeerCheck
+from ntkvar.config.theory import Decomposition
 from ntkvar.data.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.frames import read_tidy
 from ntkvar.report.record import Record
+from ntkvar.report.rejudge import rejudge
 from ntkvar.report.theory.decomposition import write_decomposition
 from ntkvar.report.theory.maps import write_maps
-from ntkvar.report.theory.peer import write_peer_check
 from ntkvar.report.theory.run import Run
 from ntkvar.report.theory.scaling import write_scaling
 from ntkvar.report.theory.training import write_kernel_change, write_trained_gap
@@ -30,7 +30,9 @@ def report(tmp_path):
         stored = load_measurements([tmp_path / "cells.npz"])
         write(Run(tmp_path / name, study, config.paper.get(name), stored, seed=0))
         assert all((tmp_path / file).stat().st_size for file in study.outputs(name))
-        return Record.load(tmp_path / f"{name}.json")
+        record = Record.load(tmp_path / f"{name}.json")
+        assert rejudge(tmp_path, record) == record.claims
+        return record
 
     return report
 
@@ -51,6 +53,18 @@ def test_the_published_table_3_meets_criterion_2(report, tmp_path):
     assert [claim.measured[:11] for claim in record.claims] == ["slope −0.97", "slope −0.83"]
     cells = compare(tmp_path, {"table3": record}).query("table == 'table3'")
     assert cells[["setting", "verdict"]].values.tolist() == [["paper", "within"]] * 8
+
+
+def test_table_3_has_errors_and_is_judged_again_from_its_evidence(report, tmp_path):
+    record = report(
+        write_kernel_change, "table3", lambda c: {"change": np.array([9, 11]) / c.model.width}
+    )
+    assert record.errors["L2"]["512"] == pytest.approx(1 / 512)
+    evidence = pd.read_csv(tmp_path / "table3_evidence.csv")
+    evidence.loc[0, ["value", "low", "high"]] += 1
+    evidence.to_csv(tmp_path / "table3_evidence.csv", index=False)
+    assert verdicts(record) == ["holds", "holds"]
+    assert [claim.verdict for claim in rejudge(tmp_path, record)] == ["fails", "holds"]
 
 
 @pytest.mark.parametrize(("stand_in", "verdict"), [(False, "fails"), (True, "not run")])
@@ -75,6 +89,7 @@ def test_claim_1_is_judged_on_each_curve_and_the_limit_is_plotted(report, tmp_pa
     limit = {"mlp_mnist-L2-infinite": Measurement({"a": np.array([0.5, 1.0])})}
     record = report(write_scaling, "figure4", terms, "test", changes, more=limit)
     assert verdicts(record) == ["holds", "fails"]
+    assert record.claims[1].measured.endswith("V^res −1.00 (fails)")
     assert record.claims[0].subject == f"Figure 4, {AWKWARD}, L = 2"
     values = pd.read_csv(tmp_path / "figure4.csv")
     assert values.query("term == 'cor' and width == 16")["value"].tolist() == [-1 / 16] * 2
@@ -124,10 +139,3 @@ def test_a_users_decomposition_has_a_column_for_each_set(tmp_path):
     record = Record.load(tmp_path / "mine.json")
     assert record.setting is None
     assert "jitter of 1.0e-06" in record.notes[0]
-
-
-def test_a_difference_from_the_peer_is_called_one(tmp_path):
-    check = load_config({}).experiments["neural_tangents"]
-    assert isinstance(check, PeerCheck)
-    write_peer_check(tmp_path / "check", check, {"MLP": {"kernel": 1e-9, "prediction": 2e-6}}, [])
-    assert pd.read_csv(tmp_path / "check.csv")["verdict"].tolist() == ["agrees", "differs"]

@@ -44,20 +44,36 @@ def test_the_interval_of_a_mean_is_about_two_standard_errors():
         (AROUND_MINUS_ONE, -0.5, 1.0, 0.0, "inconclusive"),  # the interval covers the range
         (AROUND_MINUS_ONE, -0.8, 0.01, 0.1, "inconclusive"),  # about to leave
         (AROUND_MINUS_ONE, -0.5, 0.1, 0.0, "fails"),
-        (AROUND_MINUS_ONE, -1.5, 0.1, 0.1, "inconclusive"),  # still moving
+        (AROUND_MINUS_ONE, -1.5, 0.1, 0.1, "inconclusive"),  # still moving towards the range
+        (AROUND_MINUS_ONE, -1.5, 0.1, -0.1, "fails"),  # moving away
+        (AROUND_MINUS_ONE, -0.5, 0.1, 0.1, "fails"),
         (STEEP, -1.3, 0.05, -0.1, "inconclusive"),
-        (STEEP, -1.3, 0.05, -0.01, "fails"),  # settled
+        (STEEP, -1.3, 0.05, -0.01, "fails"),  # moving by less than its noise
         (STEEP, -1.8, 0.05, -0.2, "holds"),
     ],
 )
 def test_verdicts(criterion, value, spread, drift, verdict):
     estimate = Estimate(value, np.linspace(value - spread, value + spread, 101))
-    assert judge_slopes([(Slope(estimate, drift), criterion)]) == verdict
+    assert (
+        judge_slopes([(Slope(estimate, drift, (drift - 0.05, drift + 0.05)), criterion)]) == verdict
+    )
 
 
-def test_a_joint_claim_fails_with_any_part_but_only_once_all_have_settled():
+def test_one_slopes_movement_does_not_shield_another():
     flat = Slope(exact(-0.5), 0.0), AROUND_MINUS_ONE
     settled, moving = ((Slope(exact(-2.0), drift), STEEP) for drift in (0.0, -0.3))
     assert judge_slopes([settled, moving]) == "holds"
-    assert judge_slopes([flat, settled]) == "fails"
-    assert judge_slopes([flat, moving]) == "inconclusive"
+    assert judge_slopes([flat, settled]) == judge_slopes([flat, moving]) == "fails"
+
+
+def test_a_flat_noisy_curve_seldom_escapes():
+    rng, widths = np.random.default_rng(0), [64, 128, 256, 512, 1024]
+    picks = rng.integers(10, size=(300, 10))
+
+    def verdict():
+        draws = 1 + 0.3 * rng.normal(size=(len(widths), 10))
+        points = [Estimate(values.mean(), values[picks].mean(axis=1)) for values in draws]
+        return judge_slopes([(fit_slope(widths, points), AROUND_MINUS_ONE)])
+
+    # A 95% interval lets 5 of 200 through, and a bootstrap of ten draws somewhat more.
+    assert [verdict() for _ in range(200)].count("fails") >= 185

@@ -1,4 +1,4 @@
-"""Histograms of the predictive variance, and the ROC curves that follow from them."""
+"""Histograms of a table's score, and the ROC curves that follow from them."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from ntkvar.report.ensembles.metrics import Scores, pooled
+from ntkvar.evaluation.metrics import pooled
+from ntkvar.evaluation.points import SCORES
+from ntkvar.report.ensembles.members import Row
 from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, series_style
 
 MAX_BINS = 40
@@ -18,32 +20,35 @@ ROW_INCHES, LEGEND_INCHES = 1.5, 0.3
 TEST_SET = ""
 
 
-def detection_curves(ensembles: Mapping[str, Scores]) -> pd.DataFrame:
-    """Return `row,curve,set,x,y`; the test set's name is empty.
+def detection_curves(rows: Mapping[str, Row], score: str = "variance") -> pd.DataFrame:
+    """Return `row,curve,set,x,y` for each row's first ensemble; the test set's name is empty.
 
-    A `histogram` has the share of points in the bin around `x = log10 V`. A `roc` has the true
-    against the false positive rate.
+    A `histogram` has the share of points in the bin around `x`: the score, or for one of
+    disagreement its log10. A `roc` has the true against the false positive rate.
     """
     curves = []
-    for row, scores in ensembles.items():
-        inside = scores.test.variance
-        variances = {TEST_SET: inside} | {name: m.variance for name, m in scores.ood.items()}
-        logs = {name: np.log10(np.maximum(v, 1e-30)) for name, v in variances.items()}
-        low, high = np.quantile(np.concatenate(list(logs.values())), [0.001, 0.999])
+    for row, first in rows.items():
+        inside, outside = first.test[score], {name: p[score] for name, p in first.ood.items()}
+        shown = {TEST_SET: inside} | outside
+        if SCORES[score].of_disagreement:
+            shown = {name: np.log10(np.maximum(v, 1e-30)) for name, v in shown.items()}
+        low, high = np.quantile(np.concatenate(list(shown.values())), [0.001, 0.999])
         bins = min(MAX_BINS, math.isqrt(len(inside)) + 1)
-        for name, values in logs.items():
+        for name, values in shown.items():
             counts, edges = np.histogram(values.clip(low, high), bins, (low, high))
             centres = (edges[:-1] + edges[1:]) / 2
             curves.append((row, "histogram", name, centres, counts / len(values)))
-        for name, moments in scores.ood.items():
-            false, true, _ = roc_curve(*pooled(inside, moments.variance))
+        for name, values in outside.items():
+            false, true, _ = roc_curve(*pooled(inside, values))
             rates = FALSE_POSITIVE_RATES
             curves.append((row, "roc", name, rates, np.interp(rates, false, true)))
     frame = pd.DataFrame(curves, columns=["row", "curve", "set", "x", "y"])
     return frame.explode(["x", "y"], ignore_index=True).astype({"x": float, "y": float})
 
 
-def detection_figure(curves: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
+def detection_figure(
+    curves: pd.DataFrame, titles: Mapping[str, str], score: str = "variance"
+) -> Figure:
     """Draw a histogram beside a ROC curve for each row. `titles` names the data sets."""
     rows, sets = list(curves["row"].unique()), list(curves["set"].unique())
     across = min(ROWS_ACROSS, len(rows))
@@ -67,7 +72,7 @@ def detection_figure(curves: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
         (lines[str(name)],) = axes.plot(points["x"], points["y"], drawstyle=drawstyle, **style)
     for (row, kind), axes in panels.items():
         if kind == "histogram":
-            axes.set(title=literal(row), xlabel="log₁₀ variance", yticks=[])
+            axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
             axes.locator_params("x", nbins=3)
         else:
             axes.set(xlabel="FPR", xticks=[0, 1], yticks=[0, 1], ylim=(-0.05, 1.05))
@@ -75,3 +80,8 @@ def detection_figure(curves: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     labels = [literal(titles[name]) if name != TEST_SET else "test set" for name in lines]
     figure.legend(list(lines.values()), labels, loc="lower center", ncols=min(len(sets), 6))
     return figure
+
+
+def _axis_label(score: str) -> str:
+    label = SCORES[score].label.replace("probability", "prob.").replace("information", "info.")
+    return f"log₁₀ {label}" if SCORES[score].of_disagreement else label

@@ -1,9 +1,12 @@
-"""Predictive variance, accuracy and AUROC of an ensemble."""
+"""Predictive variance, accuracy and AUROC of an ensemble whose members come one at a time."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from ntkvar.data.predictions import Predictions
+from ntkvar.evaluation.metrics import auroc, pooled
+from ntkvar.evaluation.points import predicted_labels
+
+__all__ = ["Moments", "Scores", "accuracy", "auroc", "pooled"]
 
 
 class Moments:
@@ -54,15 +57,4 @@ class Scores:
 
 def accuracy(outputs: np.ndarray, labels: np.ndarray) -> float:
     """Return the percentage right. A single output is positive for class 1."""
-    predicted = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(axis=1)
-    return 100 * float(np.mean(predicted == labels))
-
-
-def auroc(inside: np.ndarray, outside: np.ndarray) -> float:
-    """Return the area under the ROC curve, with out-of-distribution as the positive class."""
-    return float(roc_auc_score(*pooled(inside, outside)))
-
-
-def pooled(inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return whether each point is out of distribution, and its score."""
-    return np.repeat([False, True], [len(inside), len(outside)]), np.concatenate([inside, outside])
+    return 100 * float(np.mean(predicted_labels(outputs) == labels))

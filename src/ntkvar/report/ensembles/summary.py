@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,33 +11,37 @@ from scipy.stats import ttest_ind_from_stats
 
 from ntkvar.config.ensembles import METRIC_COLUMNS, EnsembleTable
 from ntkvar.data.predictions import Predictions
-from ntkvar.errors import DataError
-from ntkvar.report.ensembles.claims import Judge
+from ntkvar.evaluation.measure import NO_SCORE, TEST, Key
+from ntkvar.evaluation.metrics import METRICS
+from ntkvar.evaluation.points import SCORES
+from ntkvar.evaluation.sampling import mean_of_repeats
 from ntkvar.report.ensembles.detection import detection_curves, detection_figure
-from ntkvar.report.ensembles.metrics import Scores
+from ntkvar.report.ensembles.evidence import judge_evidence, write_evidence
+from ntkvar.report.ensembles.members import Row, Values, gather_rows
+from ntkvar.report.ensembles.reliability import (
+    RELIABILITY_CAPTION,
+    SQUARED_ERROR_CAVEAT,
+    reliability_curves,
+    reliability_figure,
+)
+from ntkvar.report.ensembles.scores import (
+    SCORES_CAPTION,
+    SUMMARY_LABELS,
+    scores_figure,
+    scores_frame,
+    summarise,
+)
 from ntkvar.report.frames import TIDY_COLUMNS, write_csv
-from ntkvar.report.record import Claim, Record
-from ntkvar.report.reductions import furthest, group_alike, reductions, setting_of
+from ntkvar.report.record import Record
+from ntkvar.report.reductions import furthest, group_alike, reductions, setting_of, shortcut_of
 from ntkvar.report.style import save_figure
 from ntkvar.report.tables import write_table
 
-_LABELS = {"variance": "V", "accuracy": "Test (%)", "rmse": "Test RMSE"}
+_LABELS = {name: METRICS[name].label for name in METRIC_COLUMNS} | SUMMARY_LABELS
 _DETECTION_CAPTION = (
-    "Predictive variance on the test set and on each out-of-distribution set, and the ROC curves "
-    "(true against false positive rate) of telling them apart by it, in each row's first ensemble."
+    "The {} on the test set and on each out-of-distribution set, and the ROC curves (true against "
+    "false positive rate) of telling them apart by it, in each row's first ensemble."
 )
-
-
-@dataclass
-class _Row:
-    """What the members of one row add up to."""
-
-    ensembles: dict[int, Scores] = field(default_factory=dict)
-    on_equal_terms: list[dict[str, float]] = field(default_factory=list)
-    """Each ensemble's metrics at the size of the table's smallest, for comparing rows."""
-    unconverged: int = 0
-    jitter: float = 0.0
-    stand_in: bool = False
 
 
 def write_ensemble_table(
@@ -48,16 +52,15 @@ def write_ensemble_table(
     names: Mapping[str, tuple[str, str]],
 ) -> None:
     """Write the files of `table.outputs`. `names` holds each data set's title and short label."""
-    rows, data_notes = _gather(table, members)
-    metrics = {name: [e.metrics() for e in row.ensembles.values()] for name, row in rows.items()}
-    tidy = _tidy(table, metrics)
-    reduced = {key: _reductions(table, paper, key) for key in table.regimes}
+    rows, data_notes = gather_rows(table, members)
+    cells = _cells(table, {name: row.ensembles for name, row in rows.items()})
+    tidy, summary = cells[list(TIDY_COLUMNS)], summarise(rows)
+    reduced = {key: _reductions(table, paper, key, stem.name) for key in table.regimes}
     settings = {
         row: setting_of(rows[row].stand_in, reduced[key]) for row, (key, _) in table.rows().items()
     }
-    claims = _claims(table, tidy, rows)
-    if any(row.stand_in for row in rows.values()):
-        claims = [claim.unjudged() for claim in claims]
+    caveat = _squared_error_caveat(table, rows)
+    shown_summary = {f"{stem.name}_summary": summary.caption + caveat} if len(summary.tidy) else {}
     skipped = tidy.loc[tidy["n"] == 0, "column"].unique()
     record = Record(
         name=stem.name,
@@ -72,17 +75,25 @@ def write_ensemble_table(
             *(f"{names[name][0]} was left out." for name in skipped if name in names),
             *data_notes,
         ],
-        tables={stem.name: ""},
-        figures={f"{stem.name}_detection": _DETECTION_CAPTION},
+        tables={stem.name: "", **shown_summary},
+        figures={
+            f"{stem.name}_detection": _DETECTION_CAPTION.format(SCORES[table.score].label),
+            f"{stem.name}_scores": SCORES_CAPTION,
+            f"{stem.name}_reliability": RELIABILITY_CAPTION + caveat,
+        },
         labels=_LABELS | {name: label for name, (_, label) in names.items()},
-        bold=significant_cells(table, tidy),
-        claims=claims,
+        bold=significant_cells(table, tidy) + summary.bold,
+        errors=_errors(cells),
+        shortcuts=_shortcuts(table, paper, stem.name),
     )
     write_table(stem, tidy, record)
-    curves = detection_curves({name: row.ensembles[0] for name, row in rows.items()})
-    write_csv(f"{stem}_detection.csv", curves)
-    titles = {name: title for name, (title, _) in names.items()}
-    save_figure(detection_figure(curves, titles), f"{stem}_detection")
+    write_csv(f"{stem}_summary.csv", summary.tidy)
+    _write_figures(stem, rows, table.score, {name: title for name, (title, _) in names.items()})
+    on_equal_terms = _cells(table, {name: row.on_equal_terms for name, row in rows.items()})
+    write_evidence(stem, table, on_equal_terms[list(TIDY_COLUMNS)])
+    record.claims = judge_evidence(stem, record, table.claims)
+    if any(row.stand_in for row in rows.values()):
+        record.claims = [claim.unjudged() for claim in record.claims]
     record.save(f"{stem}.json")
 
 
@@ -106,48 +117,75 @@ def significant_cells(table: EnsembleTable, tidy: pd.DataFrame) -> list[tuple[st
     return bold
 
 
-def _gather(
-    table: EnsembleTable, members: Iterable[Predictions]
-) -> tuple[dict[str, _Row], list[str]]:
-    rows = {name: _Row() for name in table.rows()}
-    notes: dict[str, None] = {}
-    smallest = min(group.members for group in table.regimes.values())
-    missing = Counter((s.row, s.repeat, s.index) for job in table.jobs() for s in job)
-    for member in members:
-        if not missing.pop((member.row, member.repeat, member.index), 0):
-            raise DataError(f"Member {member.index} of {member.row} is repeated or not asked for.")
-        row = rows[member.row]
-        if member.repeat not in row.ensembles:
-            row.ensembles[member.repeat] = Scores(member)
-        scores = row.ensembles[member.repeat]
-        scores.add(member)
-        if scores.test.count == smallest:
-            row.on_equal_terms.append(scores.metrics())
-        row.unconverged += not member.converged
-        row.jitter = max(row.jitter, member.jitter)
-        row.stand_in |= member.stand_in
-        notes |= dict.fromkeys(member.notes)
-    for name, _, index in missing:
-        raise DataError(f"The predictions of member {index} of {name} are missing.")
-    return rows, list(notes)
-
-
-def _tidy(table: EnsembleTable, metrics: Mapping[str, list[dict[str, float]]]) -> pd.DataFrame:
+def _cells(table: EnsembleTable, rows: Mapping[str, list[Values]]) -> pd.DataFrame:
+    """Return the tidy table, and each cell's sampling `error`."""
     cells = []
-    for name, (key, _) in table.rows().items():
-        runs = pd.DataFrame(metrics[name])
-        shown = METRIC_COLUMNS if table.show_variance else METRIC_COLUMNS[1:]
-        runs = runs.reindex(columns=[c for c in shown if c in runs] + table.regimes[key].data.ood)
-        cells += [(name, c, runs[c].mean(), runs[c].std(), runs[c].count()) for c in runs]
-    return pd.DataFrame(cells, columns=list(TIDY_COLUMNS))
+    shown = METRIC_COLUMNS if table.show_variance else METRIC_COLUMNS[1:]
+    for name, (group, _) in table.rows().items():
+        ensembles = rows[name]
+        keys = {c: key for c in shown if (key := Key(NO_SCORE, TEST, c)) in ensembles[0]}
+        keys |= {c: Key(table.score, c, "auroc") for c in table.regimes[group].data.ood}
+        for column, key in keys.items():
+            repeats = [values[key] for values in ensembles if key in values]
+            runs = pd.Series([repeat.value for repeat in repeats], dtype=float)
+            error = mean_of_repeats(repeats).error if repeats else np.nan
+            cells.append((name, column, runs.mean(), runs.std(), len(runs), error))
+    return pd.DataFrame(cells, columns=[*TIDY_COLUMNS, "error"])
 
 
-def _reductions(table: EnsembleTable, paper: EnsembleTable | None, key: str) -> list[str]:
+def _errors(cells: pd.DataFrame) -> dict[str, dict[str, float]]:
+    errors: dict[str, dict[str, float]] = {}
+    for row, column, error in cells[["row", "column", "error"]].dropna().itertuples(index=False):
+        errors.setdefault(row, {})[column] = float(f"{error:.3g}")
+    return errors
+
+
+def _write_figures(
+    stem: Path, rows: Mapping[str, Row], score: str, titles: Mapping[str, str]
+) -> None:
+    curves, scores = detection_curves(rows, score), scores_frame(rows)
+    bins = reliability_curves({name: row.test for name, row in rows.items()})
+    for name, values, draw in (
+        ("detection", curves, lambda: detection_figure(curves, titles, score)),
+        ("scores", scores, lambda: scores_figure(scores, titles)),
+        ("reliability", bins, lambda: reliability_figure(bins)),
+    ):
+        write_csv(f"{stem}_{name}.csv", values)
+        save_figure(draw(), f"{stem}_{name}")
+
+
+def _squared_error_caveat(table: EnsembleTable, rows: Mapping[str, Row]) -> str:
+    keys = dict.fromkeys(
+        key
+        for row, (key, _) in table.rows().items()
+        if "confidence" in rows[row].test and table.regimes[key].training.loss == "mse"
+    )
+    whose = "these members" if len(keys) == len(table.regimes) else f"the {', '.join(keys)} rows"
+    return SQUARED_ERROR_CAVEAT.format(whose) if keys else ""
+
+
+def _reductions(
+    table: EnsembleTable, paper: EnsembleTable | None, key: str, name: str
+) -> list[str]:
     if paper is None:
         return []
     if key not in paper.regimes:
         return ["the paper has no such rows"]
-    return reductions(table.regimes[key].model_dump(), paper.regimes[key].model_dump())
+    return reductions(_settings(table, key), _settings(paper, key), name)
+
+
+def _shortcuts(table: EnsembleTable, paper: EnsembleTable | None, name: str) -> dict[str, str]:
+    return {
+        row: text
+        for row, (key, _) in table.rows().items()
+        if paper
+        and key in paper.regimes
+        and (text := shortcut_of(_settings(table, key), _settings(paper, key), name))
+    }
+
+
+def _settings(table: EnsembleTable, key: str) -> dict[str, Any]:
+    return table.regimes[key].model_dump() | {"score": table.score}
 
 
 def _reduction_notes(reduced: Mapping[str, list[str]]) -> list[str]:
@@ -155,7 +193,7 @@ def _reduction_notes(reduced: Mapping[str, list[str]]) -> list[str]:
     return [f"Reduced in the {', '.join(keys)} rows: {text}." for text, keys in alike.items()]
 
 
-def _training_notes(table: EnsembleTable, rows: Mapping[str, _Row]) -> list[str]:
+def _training_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> list[str]:
     totals = Counter(spec.row for job in table.jobs() for spec in job)
     capped = [f"{r.unconverged} of {totals[n]} in {n}" for n, r in rows.items() if r.unconverged]
     notes = [f"Not converged, having reached max_steps: {', '.join(capped)}."] if capped else []
@@ -168,17 +206,7 @@ def _training_notes(table: EnsembleTable, rows: Mapping[str, _Row]) -> list[str]
 
 def _evaluation_notes(table: EnsembleTable) -> list[str]:
     sizes = dict.fromkeys(group.data.eval_size for group in table.regimes.values())
-    return [f"Evaluated on {size:,} random points of each set." for size in sizes if size]
-
-
-def _claims(table: EnsembleTable, tidy: pd.DataFrame, rows: Mapping[str, _Row]) -> list[Claim]:
-    groups = {row: table.regimes[key] for row, (key, _) in table.rows().items()}
-    # An AUROC grows with the ensemble, so regimes are compared on the members that all have.
-    sizes = {group.members for group in groups.values()}
-    paired = Judge(
-        _tidy(table, {name: row.on_equal_terms for name, row in rows.items()}),
-        table.title + (f", first {min(sizes)} members" if len(sizes) > 1 else ""),
-        {row: (group.model, group.data) for row, group in groups.items()},
-    )
-    whole, on_mnist = Judge(tidy, table.title), table.data.train == "mnist"
-    return [whole.ordering(on_mnist) if n == 7 else paired.gap(n) for n in table.claims]
+    notes = [f"Evaluated on {size:,} random points of each set." for size in sizes if size]
+    if table.score != "variance":
+        notes.append(f"The AUROCs are those of the score {SCORES[table.score].label}.")
+    return notes

@@ -1,40 +1,50 @@
 """Claims 8 and 9, each judged by a bootstrap interval of a ratio."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ntkvar.config.pnc import PncStudy
-from ntkvar.report.estimates import Criterion, bootstrap
+from ntkvar.config.pnc import Draws, PncStudy
+from ntkvar.report.estimates import bootstrap
+from ntkvar.report.findings import Finding, judge_findings
 from ntkvar.report.pnc.tables import Arrays, Results, variance_over_runs
-from ntkvar.report.record import Claim, ClaimVerdict
+from ntkvar.report.record import Claim
 
 # With fewer independent units, a bootstrap interval is too narrow to decide anything.
 MIN_UNITS = 5
+# The formula is tested where it is this many times the floor. There, one that is wrong by a factor
+# of 2 puts the ratio out of its range; at a large `m`, even a formula of zero would pass.
+FORMULA_OVER_FLOOR = 3
 
 
 def judge_claims(study: PncStudy, results: Results) -> list[Claim]:
     """Return a line for each statement."""
-    cost, draws, sizes = results["cost"], results["draws"], study.draws.mean_networks
-    claims = [
-        _judge(
-            8,
-            "PNC's procedural variance over one network's",
-            partial(_procedural_ratio, cost),
-            study.cost.training_sets,
-            (0, 0.2),
-        )
-    ]
-    for m in sorted({min(sizes), max(sizes)}):
+    return judge_findings(measure_claims(study, results))
+
+
+def measure_claims(study: PncStudy, results: Results) -> list[Finding]:
+    """Return the ratio behind each statement."""
+    subject = "PNC's procedural variance over one network's"
+    ratio = partial(_procedural_ratio, results["cost"])
+    procedural = _measure(8, subject, "share", ratio, study.cost.training_sets)
+    largest = max(study.terms.points)
+    ratio = partial(_terms_ratio, results["terms"]["terms"][study.terms.points.index(largest)])
+    terms = _measure(9, f"|② + ③| over ①, n = {largest}", "share", ratio, study.terms.queries)
+    return [procedural, *_formula_findings(study.draws, results["draws"]), terms]
+
+
+def _formula_findings(part: Draws, draws: Arrays) -> Iterator[Finding]:
+    """Yield the smallest `m`, and the largest at which the formula still matters."""
+    sizes, floor = part.mean_networks, variance_over_runs(draws["linearised"])
+    telling = [m for m in sizes if draws["bracket"].mean() / m >= FORMULA_OVER_FLOOR * floor]
+    for m in sorted({min(sizes), max(telling, default=min(sizes))}):
         subject = f"observed var(h*) over the formula plus the floor, m = {m}"
         ratio = partial(_formula_ratio, draws, sizes.index(m), m)
-        claims.append(_judge(8, subject, ratio, study.draws.runs, (0.7, 1.4)))
-    largest = max(study.terms.points)
-    terms = results["terms"]["terms"][study.terms.points.index(largest)]
-    ratio = partial(_terms_ratio, terms)
-    subject = f"|② + ③| over ①, n = {largest}"
-    return [*claims, _judge(9, subject, ratio, study.terms.queries, (0, 0.1))]
+        finding = _measure(8, subject, "ratio", ratio, part.runs)
+        hidden = finding.caveat or "the floor hides the formula"
+        yield finding if telling else replace(finding, caveat=hidden)
 
 
 def _procedural_ratio(cost: Arrays, sets: np.ndarray) -> float:
@@ -52,24 +62,11 @@ def _terms_ratio(terms: np.ndarray, queries: np.ndarray) -> float:
     return abs(second + third) / first
 
 
-def _judge(
-    number: int,
-    subject: str,
-    ratio: Callable[[np.ndarray], float],
-    units: int,
-    bounds: tuple[float, float],
-) -> Claim:
-    """Judge `ratio`, a function of which of the independent `units` are taken."""
-    least, most = bounds
-    verdict: ClaimVerdict
+def _measure(
+    number: int, subject: str, part: str, ratio: Callable[[np.ndarray], float], units: int
+) -> Finding:
+    """Estimate `ratio`, a function of which of the independent `units` are taken."""
     if units < MIN_UNITS:
-        measured, verdict = f"{ratio(np.arange(units)):.3g} (only {units} repeats)", "inconclusive"
-    else:
-        estimate = bootstrap(ratio, np.arange(units), seed=0)
-        low, high = estimate.interval
-        measured = f"{estimate.value:.3g} [{low:.3g}, {high:.3g}]"
-        verdict = Criterion(least, most).judge(estimate)
-    criterion = f"within {least} to {most}" if least else f"under {most}"
-    return Claim(
-        number=number, subject=subject, measured=measured, criterion=criterion, verdict=verdict
-    )
+        value = ratio(np.arange(units))
+        return Finding(number, subject, part, value, caveat=f"only {units} repeats")
+    return Finding(number, subject, part, *bootstrap(ratio, np.arange(units), seed=0).summary)

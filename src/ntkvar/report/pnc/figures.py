@@ -1,5 +1,6 @@
 """The study's figures, drawn from its tables."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -63,7 +64,7 @@ def _terms(axes: Axes, table: pd.DataFrame) -> None:
     for index, column in enumerate(["term 1", "term 2", "term 3", "sum"]):
         axes.plot(table["n"], table[column], label=column, **series_style(index))
     axes.set(title="The terms of $m$ var($h^*$)", xlabel="training points, $n$", ylabel="variance")
-    _doubling_axis(axes, list(table["n"])[:: 1 + len(table) // 6])
+    _doubling_axis(axes, list(table["n"])[:: -math.ceil(len(table) / 4)])
     _legend_below(axes)
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ntkvar.config.pnc import LEVEL, Grid, PncStudy, TrainedPart
+from ntkvar.config.pnc import LEVEL, PncStudy, TrainedPart
+from ntkvar.report.findings import write_findings
 from ntkvar.report.frames import write_csv
-from ntkvar.report.pnc.claims import judge_claims
+from ntkvar.report.pnc.claims import measure_claims
 from ntkvar.report.pnc.figures import make_figures
 from ntkvar.report.pnc.tables import Results, load_results, make_tables
 from ntkvar.report.record import Record
 from ntkvar.report.style import save_figure
 from ntkvar.storage import StrPath
 
-PAPER_GRID = Grid(dimensions=[2, 4, 8, 16], points=[128, 256, 512, 1024], runs=100)
-
+_KERNEL_NOTE = "The grid's runs use the kernel of infinite width, not trained networks."
 _FIGURE_CAPTIONS = {
     "networks": "Really trained networks. Left: error against the true function, with its standard "
     "error over training sets. Right: the variance of h* as ŝ averages more networks.",
@@ -32,39 +32,17 @@ def write_study(name: str, study: PncStudy, paths: Iterable[StrPath], folder: St
         write_csv(Path(folder, f"{name}_{stem}.csv"), table)
     for stem, figure in make_figures(tables).items():
         save_figure(figure, Path(folder, f"{name}_{stem}"))
-    reductions = _reductions(study.grid)
+    notes = [_KERNEL_NOTE] if study.grid.intervals.form == "kernel" else []
     Record(
         name=name,
         title=study.title or name,
         caption=study.caption,
-        setting="reduced" if reductions else "paper",
-        notes=[*reductions, *_unconverged(results)],
+        setting=None,  # no size of the study is the paper's
+        notes=[*notes, *_unconverged(results)],
         tables={f"{name}_{stem}": caption for stem, caption in _table_captions(study).items()},
         figures={f"{name}_{stem}": caption for stem, caption in _FIGURE_CAPTIONS.items()},
-        claims=judge_claims(study, results),
+        claims=write_findings(Path(folder, name), measure_claims(study, results)),
     ).save(Path(folder, f"{name}.json"))
-
-
-def _reductions(grid: Grid) -> list[str]:
-    ours, paper = grid.intervals, PAPER_GRID.intervals
-    notes = []
-    if ours.form != paper.form:
-        notes.append("The grid's runs use the kernel of infinite width, not trained networks.")
-    elif ours.width_per_point < paper.width_per_point:
-        notes.append(
-            f"The grid's width is {ours.width_per_point} n, not {paper.width_per_point} n."
-        )
-    for symbol, values, full in (
-        ("d", grid.dimensions, PAPER_GRID.dimensions),
-        ("n", grid.points, PAPER_GRID.points),
-    ):
-        if missing := sorted(set(full) - set(values)):
-            notes.append(f"The grid leaves out {symbol} = {', '.join(map(str, missing))}.")
-    if grid.runs < PAPER_GRID.runs:
-        notes.append(f"Each cell of the grid has {grid.runs} runs, not {PAPER_GRID.runs}.")
-    if ours.refits != paper.refits:
-        notes.append(f"The grid's intervals take {ours.refits} refits, not {paper.refits}.")
-    return notes
 
 
 def _unconverged(results: Results) -> list[str]:

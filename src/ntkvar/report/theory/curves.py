@@ -1,16 +1,18 @@
 """A quantity against the width: its estimates, its lines in a CSV file, and its line in a plot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from ntkvar.config.theory import Curve, cell_name
 from ntkvar.report.estimates import Estimate, bootstrap
+from ntkvar.report.findings import Finding
 from ntkvar.report.style import BAND_OPACITY, GUIDE_COLOUR, series_style
 from ntkvar.report.theory.run import Run
 from ntkvar.report.theory.slopes import Slope, fit_slope
@@ -45,9 +47,11 @@ class Series:
         """The slope at the widest widths."""
         return fit_slope(self.widths, self.points)
 
-    def subject(self, title: str) -> str:
-        """Name the curve in a claim."""
-        return f"{title}, {self.panel}, L = {self.depth}"
+    def finding(self, claim: int, part: str, title: str) -> Finding:
+        """Return the slope as one part of a claim."""
+        subject = f"{title}, {self.panel}, L = {self.depth}"
+        numbers = *self.slope.estimate.summary, *self.slope.movement
+        return Finding(claim, subject, part, *numbers, panel=self.panel, depth=str(self.depth))
 
     def lines(self, **columns: str) -> list[dict[str, Any]]:
         """Return a line of the figure's CSV file for each width."""
@@ -57,32 +61,34 @@ class Series:
             for width, point in zip(self.widths, self.points, strict=True)
         ]
 
-    def plot(self, axes: Axes, index: int, label: str) -> None:
-        """Draw the magnitude with its band. Negative values get hollow markers."""
-        style = series_style(index)
-        values = np.array([point.value for point in self.points])
-        ends = np.array([point.interval for point in self.points])
-        axes.plot(self.widths, np.abs(values), label=label, **style)
-        negative = values < 0
-        hollow: dict[str, Any] = style | {"linestyle": "none", "markerfacecolor": "white"}
-        axes.plot(np.array(self.widths)[negative], -values[negative], **hollow)
-        # An interval around zero has no lower end on a log scale, so it is cut off.
-        crosses_zero = ends[:, 0] * ends[:, 1] <= 0
-        low = np.where(crosses_zero, np.abs(values) / 10, np.abs(ends).min(axis=1))
-        band = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
-        axes.fill_between(self.widths, low, np.abs(ends).max(axis=1), **band)
 
-    def plot_inverse_width(self, axes: Axes) -> None:
-        """Draw `1/h` just below the curve, to guide the eye."""
-        widths = np.array(self.widths)
-        level = 0.7 * np.min(widths * [abs(point.value) for point in self.points])
-        axes.plot(widths, level / widths, color=GUIDE_COLOUR, linestyle=":", label="$1/h$")
+def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:
+    """Draw the magnitude of `Series.lines` with its band. Negative values get hollow markers."""
+    style = series_style(index)
+    widths, values = curve[["width", "value"]].to_numpy(float).T
+    ends = curve[["low", "high"]].to_numpy(float)
+    axes.plot(widths, np.abs(values), label=label, **style)
+    negative = values < 0
+    hollow: dict[str, Any] = style | {"linestyle": "none", "markerfacecolor": "white"}
+    axes.plot(widths[negative], -values[negative], **hollow)
+    # An interval around zero has no lower end on a log scale, so it is cut off.
+    crosses_zero = ends[:, 0] * ends[:, 1] <= 0
+    low = np.where(crosses_zero, np.abs(values) / 10, np.abs(ends).min(axis=1))
+    band = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
+    axes.fill_between(widths, low, np.abs(ends).max(axis=1), **band)
 
 
-def width_axes(axes: Axes, widths: list[int]) -> None:
+def plot_inverse_width(axes: Axes, curve: pd.DataFrame) -> None:
+    """Draw `1/h` just below the curve, to guide the eye."""
+    widths, values = curve[["width", "value"]].to_numpy(float).T
+    level = 0.7 * np.min(widths * np.abs(values))
+    axes.plot(widths, level / widths, color=GUIDE_COLOUR, linestyle=":", label="$1/h$")
+
+
+def width_axes(axes: Axes, widths: Iterable[float]) -> None:
     """Make both scales logarithmic, with ticks at the widths that ran."""
     axes.set(xscale="log", yscale="log", xlabel="width $h$")
-    ticks = sorted(set(widths))
+    ticks = sorted(set(map(int, widths)))
     ticks = ticks[:: -int(np.ceil(len(ticks) / _MOST_TICKS))]
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())

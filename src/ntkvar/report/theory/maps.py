@@ -8,14 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ntkvar.config.theory import Plane, SinglePoint
-from ntkvar.report.estimates import Criterion, bootstrap, joint_verdict
+from ntkvar.report.estimates import bootstrap
+from ntkvar.report.findings import Finding, write_findings
 from ntkvar.report.frames import write_csv
-from ntkvar.report.record import Claim
 from ntkvar.report.style import new_figure, save_figure
 from ntkvar.report.theory.run import Run
 
 TERMS = ("a", "c")
-AGREEMENT = Criterion(0.7, 1.4)
 # At the training point both variances vanish, and their ratio is that of rounding errors.
 _NEGLIGIBLE = 1e-9
 
@@ -24,23 +23,18 @@ def write_maps(run: Run[SinglePoint]) -> None:
     """Write the figure, its values and its record."""
     arrays = run.cells["all"].arrays
     values = pd.DataFrame(arrays["queries"], columns=["x1", "x2"])
-    ratios = {}
+    findings = []
     for term in TERMS:
         members, theory = arrays[f"members_{term}"], arrays[f"theory_{term}"]
         values[f"{term}_sampled"], values[f"{term}_theory"] = members.var(axis=0, ddof=1), theory
         used = theory > _NEGLIGIBLE * theory.max()
-        ratios[term] = bootstrap(partial(_median_ratio, theory[used]), members[:, used], run.seed)
-    claim = Claim(
-        number=4,
-        subject=run.study.title,
-        measured="; ".join(f"V^{term} {ratio.describe()}" for term, ratio in ratios.items()),
-        criterion="median ratio within 0.7 to 1.4",
-        verdict=joint_verdict(AGREEMENT.judge(ratio) for ratio in ratios.values()),
-    )
+        ratio = bootstrap(partial(_median_ratio, theory[used]), members[:, used], run.seed)
+        findings.append(Finding(4, run.study.title, f"V^{term}", *ratio.summary))
+    claims = write_findings(run.stem, findings)
     write_csv(f"{run.stem}.csv", values)
     save_figure(_figure(values, run.study.plane), run.stem)
     caption = "The circle is the training point. Each row has one colour scale."
-    run.record([claim], figures={run.stem.name: caption}).save(f"{run.stem}.json")
+    run.record(claims, figures={run.stem.name: caption}).save(f"{run.stem}.json")
 
 
 def _median_ratio(theory: np.ndarray, members: np.ndarray) -> float:

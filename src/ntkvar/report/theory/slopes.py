@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntkvar.report.estimates import Criterion, Estimate, joint_verdict, signed
+from ntkvar.report.estimates import Criterion, Estimate, Interval, joint_verdict
 from ntkvar.report.record import ClaimVerdict
 
 FITTED_WIDTHS = 3
-# A slope that changes by less than this from one width to the next has settled.
-SETTLED = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,15 +19,13 @@ class Slope:
     drift: float
     """How much the fit changed when the widest width came in."""
 
-    @property
-    def is_moving(self) -> bool:
-        """Whether wider networks may well give another slope."""
-        return abs(self.drift) > SETTLED
+    drift_interval: tuple[float, float] | None = None
+    """Its 95% bootstrap interval; None if it is exact."""
 
-    def describe(self) -> str:
-        """Return the slope with its interval, and its drift unless it has settled."""
-        drift = f" (last moved by {signed(self.drift, '+.2f')})" if self.is_moving else ""
-        return self.estimate.describe() + drift
+    @property
+    def movement(self) -> Interval:
+        """The drift with its interval."""
+        return Interval(self.drift, *(self.drift_interval or (self.drift, self.drift)))
 
 
 def fit_slope(widths: Sequence[int], points: Sequence[Estimate]) -> Slope:
@@ -43,17 +39,11 @@ def fit_slope(widths: Sequence[int], points: Sequence[Estimate]) -> Slope:
 
     slopes = fit(min(FITTED_WIDTHS, len(x)))
     count = min(FITTED_WIDTHS, len(x) - 1)
-    drift = fit(count)[0] - fit(count, without=1)[0] if count > 1 else 0.0
-    return Slope(Estimate(float(slopes[0]), slopes[1:]), float(drift))
+    drifts = fit(count) - fit(count, without=1) if count > 1 else np.zeros_like(slopes)
+    drift = Estimate(float(drifts[0]), drifts[1:])
+    return Slope(Estimate(float(slopes[0]), slopes[1:]), drift.value, drift.interval)
 
 
 def judge_slopes(slopes: Sequence[tuple[Slope, Criterion]]) -> ClaimVerdict:
-    """Judge a claim about one or more slopes of the same networks.
-
-    It is a claim about wide networks, so it cannot fail while a slope is still moving. Nor does it
-    hold if one more such move would take a slope out of its range.
-    """
-    verdict = joint_verdict(criterion.judge(slope.estimate) for slope, criterion in slopes)
-    moving = [(slope, criterion) for slope, criterion in slopes if slope.is_moving]
-    stays = all(c.low <= slope.estimate.value + slope.drift <= c.high for slope, c in moving)
-    return verdict if not moving or (verdict == "holds" and stays) else "inconclusive"
+    """Judge a claim about one or more slopes, each by itself."""
+    return joint_verdict(c.judge_moving(s.estimate.summary, s.movement) for s, c in slopes)

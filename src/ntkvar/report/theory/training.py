@@ -5,17 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.figure import Figure
 
 from ntkvar.config.theory import KernelChange, TrainedGap, cell_name
-from ntkvar.report.estimates import Criterion, signed
+from ntkvar.report.estimates import signed
+from ntkvar.report.findings import write_findings
 from ntkvar.report.frames import TIDY_COLUMNS, write_csv
-from ntkvar.report.record import Claim
-from ntkvar.report.style import literal, new_figure, save_figure
+from ntkvar.report.style import literal, new_figure, readable_log_ticks, save_figure
 from ntkvar.report.tables import write_table
-from ntkvar.report.theory.curves import Arrays, Sampled, Series, make_room_for_legend, width_axes
+from ntkvar.report.theory.curves import (
+    Arrays,
+    Sampled,
+    Series,
+    make_room_for_legend,
+    plot_curve,
+    plot_inverse_width,
+    width_axes,
+)
 from ntkvar.report.theory.run import Run
-from ntkvar.report.theory.slopes import judge_slopes
 
 _FIGURE_CAPTION = (
     "Legends give the slopes over the three widest widths, and bands are 95% bootstrap intervals "
@@ -25,23 +32,11 @@ _FIGURE_CAPTION = (
 
 @dataclass(frozen=True)
 class Quantity:
-    """What a figure plots against the width, and what is claimed of its slope."""
+    """What a figure plots against the width, and which claim is about its slope."""
 
     label: str
     sampled: Callable[[Arrays], Sampled]
     claim: int
-    criterion: Criterion
-    wording: str
-
-    def judge(self, series: Series, title: str) -> Claim:
-        """Judge the claim on one curve."""
-        return Claim(
-            number=self.claim,
-            subject=series.subject(title),
-            measured=f"slope {series.slope.describe()}",
-            criterion=self.wording,
-            verdict=judge_slopes([(series.slope, self.criterion)]),
-        )
 
 
 def relative_gap(arrays: Arrays) -> Sampled:
@@ -60,15 +55,11 @@ KERNEL_CHANGE = Quantity(
     r"$\|\Theta_0 - \Theta_t\| \,/\, \|\Theta_0\|$",
     lambda arrays: (np.mean, arrays["change"]),
     claim=2,
-    criterion=Criterion(-1.3, -0.7),
-    wording="slope −1 ± 0.3",
 )
 TRAINED_GAP = Quantity(
     r"$\mathcal{R}(f)$",
     relative_gap,
     claim=3,
-    criterion=Criterion(high=0.25),
-    wording="slope below 0.25",
 )
 
 
@@ -77,15 +68,23 @@ def write_kernel_change(run: Run[KernelChange]) -> None:
     if not run.study.table:
         _write_figure(run, KERNEL_CHANGE)
         return
-    cells, claims, labels = [], [], {}
+    cells, findings, labels = [], [], {}
+    errors: dict[str, dict[str, float]] = {}
     for key, _, curve in run.study.curves():
         series = Series.of(run, key, curve, KERNEL_CHANGE.sampled)
-        claims.append(KERNEL_CHANGE.judge(series, run.study.title))
+        findings.append(series.finding(KERNEL_CHANGE.claim, "slope", run.study.title))
         labels[row := f"L{curve.depth}"] = f"L = {curve.depth}"
         for width in curve.widths:
             change = pd.Series(run.cells[cell_name(key, curve.depth, width)].arrays["change"])
             cells.append((row, width, change.mean(), change.std(), len(change)))
-    record = run.record(claims, tables={run.stem.name: ""}, labels=labels | {"": "width"})
+            if len(change) > 1:
+                errors.setdefault(row, {})[str(width)] = float(change.std() / np.sqrt(len(change)))
+    record = run.record(
+        write_findings(run.stem, findings),
+        tables={run.stem.name: ""},
+        labels=labels | {"": "width"},
+        errors=errors,
+    )
     write_table(run.stem, pd.DataFrame(cells, columns=list(TIDY_COLUMNS)), record)
     record.save(f"{run.stem}.json")
 
@@ -95,28 +94,31 @@ def write_trained_gap(run: Run[TrainedGap]) -> None:
     _write_figure(run, TRAINED_GAP)
 
 
-def _write_figure(run: Run[KernelChange] | Run[TrainedGap], quantity: Quantity) -> None:
-    panels = [
-        [Series.of(run, key, curve, quantity.sampled) for curve in panel.curves]
-        for key, panel in run.study.panels.items()
-        if panel.curves
-    ]
+def sweep_figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
+    """Draw Figure 5 or 6 from the lines of `<name>.csv`."""
+    panels = values.groupby("panel", sort=False)
     figure, (row,) = new_figure(1, len(panels))
-    for axes, panel in zip(row, panels, strict=True):
-        for index, series in enumerate(panel):
-            slope = signed(series.slope.estimate.value)
-            series.plot(axes, index, f"$L = {series.depth}$, slope {slope}")
+    for axes, (title, panel) in zip(row, panels, strict=True):
+        curves = list(panel.groupby("depth", sort=False))
+        for index, (depth, curve) in enumerate(curves):
+            plot_curve(axes, curve, index, f"$L = {depth}$, slope {signed(curve['slope'].iloc[0])}")
         if quantity is KERNEL_CHANGE:
-            panel[0].plot_inverse_width(axes)
-        width_axes(axes, [width for series in panel for width in series.widths])
-        axes.set(title=literal(panel[0].panel), ylabel=quantity.label)
+            plot_inverse_width(axes, curves[0][1])
+        width_axes(axes, panel["width"])
+        axes.set(title=literal(str(title)), ylabel=quantity.label)
         make_room_for_legend(axes)
-        axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
-        axes.yaxis.set_major_formatter("{x:g}")
+        readable_log_ticks(axes)
         axes.legend(loc="lower left")
-    save_figure(figure, run.stem)
-    curves = [series for panel in panels for series in panel]
-    lines = [line | {"slope": s.slope.estimate.value} for s in curves for line in s.lines()]
-    write_csv(f"{run.stem}.csv", pd.DataFrame(lines))
-    claims = [quantity.judge(series, run.study.title) for series in curves]
+    return figure
+
+
+def _write_figure(run: Run[KernelChange] | Run[TrainedGap], quantity: Quantity) -> None:
+    curves = [Series.of(run, key, curve, quantity.sampled) for key, _, curve in run.study.curves()]
+    values = pd.DataFrame(
+        [line | {"slope": s.slope.estimate.value} for s in curves for line in s.lines()]
+    )
+    write_csv(f"{run.stem}.csv", values)
+    save_figure(sweep_figure(values, quantity), run.stem)
+    findings = [series.finding(quantity.claim, "slope", run.study.title) for series in curves]
+    claims = write_findings(run.stem, findings)
     run.record(claims, figures={run.stem.name: _FIGURE_CAPTION}).save(f"{run.stem}.json")
