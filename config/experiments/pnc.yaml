@@ -1,4 +1,5 @@
-# The grid sets what counts as the paper's setting; all other sizes are assumed.
+# The PNC notes publish no number, so no size here is the paper's. These take under half an hour
+# on a GPU. With `form: trained`, the grid alone trains some 54,000 networks.
 paper:
   kind: pnc
   title: The PNC predictor
@@ -6,8 +7,9 @@ paper:
     The procedural-noise-correcting predictor h* = ĥ − φ' + ŝ: its error, its variance and its
     intervals. Unless a table names other data, x is uniform in [0, 0.2]^d and y is the sum of
     sin x_i, with noise of standard deviation 0.001.
+  parts_per_job: 4
   cost: {points: 128, width: 4096, training_sets: 20, networks: 16}
-  draws: {points: 128, width: 4096, runs: 200, mean_networks: [1, 4, 16, 64, 256, 1024, 4096]}
+  draws: {points: 128, width: 4096, runs: 100, mean_networks: [1, 4, 16, 64, 256, 1024]}
   terms: {points: [4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096]}
   routes: {points: 1024, functions: 256}
   recovery: {points: 128}
@@ -15,17 +17,14 @@ paper:
     dimensions: [2, 4, 8, 16]
     points: [128, 256, 512, 1024]
     runs: 100
-    runs_per_part: 5
-    intervals: {form: trained, width_per_point: 32, refits: 4}
+    intervals: {form: kernel, refits: 4}
   shapes: {points: 200, runs: 200}
   diabetes: {folds: 10}
 
 # A ridge ten times larger converges in a third of the steps.
 cpu:
-  parts_per_job: 4
   cost: {ridge: 0.01, training_sets: 6, networks: 8}
   draws: {ridge: 0.01, points: 64, width: 1024, runs: 60, mean_networks: [1, 4, 16, 64, 256, 1024]}
-  grid: {runs_per_part: 100, intervals: {form: kernel}}
 
 demo:
   parts_per_job: 100
@@ -33,7 +32,7 @@ demo:
   draws: {ridge: 0.03, points: 32, width: 256, runs: 24, mean_networks: [1, 4, 16, 64, 256]}
   terms: {points: [4, 8, 16, 32, 64, 128, 256, 512, 1024]}
   routes: {points: 256, functions: 64}
-  grid: {points: [128, 256], runs: 30, runs_per_part: 100, intervals: {form: kernel}}
+  grid: {points: [128, 256], runs: 30}
   shapes: {runs: 20}
 
 test:
@@ -43,6 +42,6 @@ test:
   terms: {points: [8, 32]}
   routes: {points: 16, functions: 8}
   recovery: {points: 8}
-  grid: {dimensions: [2], points: [16, 32], runs: 2, intervals: {form: kernel}}
+  grid: {dimensions: [2], points: [16, 32], runs: 2}
   shapes: {points: 16, runs: 1}
   diabetes: {folds: 2}
