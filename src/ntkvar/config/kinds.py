@@ -3,6 +3,7 @@
 from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.config.experiment import Experiment
 from ntkvar.config.pnc import PncStudy
+from ntkvar.config.shortcuts import Shortcuts
 from ntkvar.config.theory import (
     Decomposition,
     KernelChange,
@@ -23,4 +24,5 @@ KINDS: dict[str, type[Experiment]] = {
     "trained_gap": TrainedGap,
     "single_point": SinglePoint,
     "peer_check": PeerCheck,
+    "shortcuts": Shortcuts,
 }
