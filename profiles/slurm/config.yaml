@@ -1,10 +1,15 @@
 # snakemake --profile profiles/slurm --config scale=paper
-# docs/cluster.md shows how to set the partition, the account and the GPU model.
+# docs/running.md shows how to set the partition, the account and the GPU model.
+__use_yte__: true
+__definitions__:
+  - from ntkvar.jobs.slurm import status_command
+
 executor: slurm
 jobs: 100
 local-cores: 2
-# The default, sacct, never sees a job end on a cluster without an accounting database.
-slurm-status-command: squeue
+slurm-status-command: ?status_command()
+# A preempted job goes back into the queue, and resumes from its checkpoint.
+slurm-requeue: true
 
 # Without these totals, those of the login node would apply.
 resources:
