@@ -27,5 +27,9 @@ rule setup:
         setup_files(),
 
 
+onstart:
+    start_run()
+
+
 onsuccess:
     finish_run()

@@ -68,8 +68,8 @@ def test_a_wrong_setting_is_named_once(user, message):
 
 def test_a_scale_file_is_checked_after_merging(tmp_path):
     shutil.copytree(WORKFLOW / "config", tmp_path / "config")
-    with (tmp_path / "config/experiments/table8.yaml").open("a") as file:
-        file.write("  model: {architecture: wrn}\n")
+    file = tmp_path / "config/experiments/table8.yaml"
+    file.write_text(file.read_text().replace("{width: 2}", "{architecture: wrn}"))
     with pytest.raises(InputError, match=r"table8\.model: the depth of a wrn"):
         load_config({"scale": "test"}, tmp_path)
 

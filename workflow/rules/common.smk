@@ -7,20 +7,23 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-from ntkvar.config.load import load_config
+from ntkvar.config.files import check_config_file
+from ntkvar.config.load import WILDCARD_CHARACTERS, load_config
 from ntkvar.config.twins import with_twins
 from ntkvar.data.prepare import local_files
-from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import NtkvarError
 from ntkvar.jobs.conda import inline_pins
 from ntkvar.jobs.machine import JOBS_PER_GPU, count_gpus, total_megabytes
 from ntkvar.jobs.provenance import write_provenance
+from ntkvar.jobs.slurm import watch_jobs_with
 from ntkvar.layout import PACKAGE, PUBLISHED
 from ntkvar.sources import imported_files, model_files
-from ntkvar.storage import file_stem
+from ntkvar.storage import file_stem, fingerprint
 
 ROOT = Path(workflow.basedir)
 try:
+    for config_file in workflow.configfiles:
+        check_config_file(Path(config_file))
     CONFIG = with_twins(load_config(config, ROOT), ROOT)
 except NtkvarError as error:
     raise WorkflowError(f"The config is wrong.\n{error}") from None
@@ -52,6 +55,9 @@ os.environ[JOBS_PER_GPU] = str(CONFIG.run.jobs_per_gpu)
 # On a GPU the working memory is the card's. The host holds CUDA's libraries and some copies.
 HOST_WORKING_MB = 2048 if GPUS_PER_JOB else CONFIG.compute["memory_mb"]
 CUDA_MB = 3000
+SITE_RESOURCES = workflow.resource_settings.default_resources or {}
+# A site that names its GPUs in `gres` may reject `--gpus`, which `gpu` and `gpu_model` would add.
+GPUS_BY_GRES = "gres" in SITE_RESOURCES.keys() and "gpu" in str(SITE_RESOURCES["gres"].raw)
 
 
 def needs(mem_mb=1000, minutes=10, gpu=False):
@@ -62,10 +68,13 @@ def needs(mem_mb=1000, minutes=10, gpu=False):
             extra + (amount(wildcards) if callable(amount) else amount)
         )
 
+    # An empty value overrides the user's default, which Slurm would be asked for zero of.
+    no_gpu = {"gpu": 0, "gpu_model": ""}
     if gpu and GPUS_PER_JOB:
-        return {"mem_mb": growing(mem_mb, CUDA_MB), "runtime": growing(minutes), "gpu": 1}
-    # An empty model overrides the user's default, which Slurm would be asked for zero of.
-    return {"mem_mb": growing(mem_mb), "runtime": growing(minutes), "gpu": 0, "gpu_model": ""}
+        devices, extra_mb = no_gpu if GPUS_BY_GRES else {"gpu": 1}, CUDA_MB
+    else:
+        devices, extra_mb = no_gpu | ({"gres": ""} if GPUS_BY_GRES else {}), 0
+    return {"mem_mb": growing(mem_mb, extra_mb), "runtime": growing(minutes), **devices}
 
 
 def untracked(value):
@@ -131,22 +140,44 @@ def dataset_of(wildcards):
         "name": name,
         "split": wildcards.split,
         "source": CONFIG.datasets[name].model_dump(mode="json"),
-        "embedded": CONFIG.embedded,
+        "embedded": CONFIG.embedded and not files_of(wildcards.dataset, wildcards.split),
     }
 
 
-def raw_files(wildcards):
+@cache
+def files_of(dataset, split):
     """Return the user's own copies of a data set, so that a change to them is noticed."""
-    name = DATASET_NAMES[wildcards.dataset]
-    source = CONFIG.datasets[name]
-    if CONFIG.embedded and source.official and name in STAND_INS:
+    name = DATASET_NAMES[dataset]
+    if name in CONFIG.stand_ins:
         return []
-    return local_files(name, wildcards.split, source, CONFIG.run.data_dir)
+    return local_files(name, split, CONFIG.datasets[name], CONFIG.run.data_dir)
+
+
+def raw_files(wildcards):
+    """Return the files that can be inputs. Snakemake would take `{a}` or `<a>` for a wildcard."""
+    files = files_of(wildcards.dataset, wildcards.split)
+    return [file for file in files if WILDCARD_CHARACTERS.isdisjoint(str(file))]
+
+
+def stamp_of_other_files(wildcards):
+    """Return a parameter that changes with the files that cannot be inputs."""
+    others = set(files_of(wildcards.dataset, wildcards.split)) - set(raw_files(wildcards))
+    return fingerprint(sorted((str(f), f.stat().st_size, f.stat().st_mtime) for f in others))
 
 
 def settings_of(name, experiments=CONFIG.experiments):
     """Return an experiment's settings as a rule's parameter, or None if there are none."""
     return experiments[name].model_dump(mode="json") if name in experiments else None
+
+
+def start_run():
+    """Make sure that the end of each job on a cluster will be seen."""
+    per_rule = workflow.resource_settings.overwrite_resources.values()
+    resources = [*SITE_RESOURCES, *(key for of_rule in per_rule for key in of_rule)]
+    try:
+        watch_jobs_with(getattr(workflow.executor_settings, "status_command", None), resources)
+    except NtkvarError as error:
+        raise WorkflowError(str(error)) from None
 
 
 def finish_run():
@@ -156,8 +187,9 @@ def finish_run():
     except NtkvarError as error:
         raise WorkflowError(str(error)) from None
     print(f"\nThe outputs are in {OUTPUTS}.")
-    if CONFIG.run.scale == "demo":
-        print("Embedded images stood in for the paper's data sets. For a real run:")
+    made = (name for name in CONFIG.datasets if any(f.exists() for f in prepared([(name, "test")])))
+    if stood_in := [name for name in made if name in CONFIG.stand_ins]:
+        print(f"Embedded images stood in for {', '.join(stood_in)}. For a real run:")
         print("    snakemake --cores all --config scale=cpu")
     elif not CONFIG.embedded:
         print(f"To compare them with the paper: ntkvar diff {OUTPUTS}")

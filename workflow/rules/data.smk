@@ -20,6 +20,7 @@ rule prepare_data:
         **needs(mem_mb=2000, minutes=60),
     params:
         dataset=dataset_of,
+        stamp=stamp_of_other_files,
         folders=untracked([CONFIG.run.data_dir, CONFIG.cache]),
     script:
         "../../scripts/prepare_data.py"

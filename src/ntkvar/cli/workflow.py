@@ -1,18 +1,44 @@
 """`ntkvar run`: Snakemake on the packaged workflow, in the current folder."""
 
+import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
+import yaml
+
+from ntkvar.config.files import check_config_file, check_config_text
+from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
 
 
-def run(words: Sequence[str]) -> NoReturn:
-    """Become Snakemake, so that signals and the exit status need no passing on."""
+def run(words: Sequence[str]) -> int:
+    """Become Snakemake, so that signals and the exit status need no passing on.
+
+    Return only if a config is refused.
+    """
+    try:
+        _check_configs(words)
+    except InputError as error:
+        print(f"ntkvar: {error}", file=sys.stderr)
+        return 2
     command = [sys.executable, "-Pm", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
-    os.execv(sys.executable, command + [_find_profile(word) for word in words])
+    return os.execv(sys.executable, command + [_find_profile(word) for word in words])
+
+
+def _check_configs(words: Sequence[str]) -> None:
+    """Check what Snakemake would read before the workflow has a say."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", action="extend", default=[])
+    parser.add_argument("--config", "-C", nargs="*", action="extend", default=[])
+    arguments, _ = parser.parse_known_args(words)
+    for file in arguments.configfile:
+        check_config_file(Path(file))
+    for key, _, value in (entry.partition("=") for entry in arguments.config):
+        with suppress(yaml.YAMLError):  # Snakemake takes such a value as text.
+            check_config_text(value, f"--config {key}")
 
 
 def _find_profile(word: str) -> str:

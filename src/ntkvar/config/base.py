@@ -79,5 +79,5 @@ def _describe(problem: Mapping[str, Any], where: str) -> str:
     key = ".".join(str(part) for part in (where, *problem["loc"]) if part != "")
     text = problem["msg"].removeprefix("Value error, ")
     if not isinstance(problem["input"], Mapping):
-        text += f" (got {problem['input']!r})"
+        text += f" (got {problem['input']!r:.200})"
     return f"{key}: {text}" if key else text

@@ -1,5 +1,6 @@
 """Where each data set comes from, and which of its points an experiment uses."""
 
+from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -49,7 +50,7 @@ class DataSettings(Settings):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         for key, names in (("classes", self.classes or []), ("ood", self.ood)):
-            if repeated := [name for name in names if names.count(name) > 1]:
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"{key} lists '{repeated[0]}' more than once")
         if self.train in self.ood:
             raise ValueError(f"'{self.train}' is trained on, so it cannot be out of distribution")

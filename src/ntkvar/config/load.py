@@ -12,15 +12,21 @@ from platformdirs import user_cache_path
 from ntkvar.config.base import Settings, merge, suggest
 from ntkvar.config.data import DatasetSource
 from ntkvar.config.experiment import Experiment
+from ntkvar.config.files import LOADER, check_config_file
 from ntkvar.config.kinds import DEFAULT_KIND, KINDS
+from ntkvar.config.limits import check_values, check_work
 from ntkvar.config.run import RunSettings, Scale
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Training
+from ntkvar.data.prepare import local_files
+from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
 from ntkvar.storage import file_stem
 
 PAPER_MEMORY_MB = 12 * 1024
+EMBEDDED_SCALES = ("test", "demo")
 OPTIONAL_PARTS = ("neural_tangents",)
+WILDCARD_CHARACTERS = frozenset("{}<>")
 RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "provenance", "setup")
 
 
@@ -36,11 +42,13 @@ class Config:
     """The others, each with the entry of `skip` that leaves it out; empty if `rows` does."""
     paper: dict[str, Experiment]
     """The paper's own settings of each built-in experiment."""
+    stand_ins: frozenset[str] = frozenset()
+    """The data sets that a stand-in replaces. Their titles and labels say so."""
 
     @property
     def embedded(self) -> bool:
-        """Whether stand-ins replace the paper's data sets."""
-        return self.run.scale in ("test", "demo")
+        """Whether this is a scale at which stand-ins replace the paper's data sets."""
+        return self.run.scale in EMBEDDED_SCALES
 
     @property
     def results(self) -> Path:
@@ -96,9 +104,13 @@ class Config:
 def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
     """Lay `user` over the files in `root/config`. Raise InputError naming whatever is wrong."""
     folder = root / "config"
+    check_values(user)
     run = RunSettings.parse(merge(_read(folder / "config.yaml"), user))
     if run.data_dir and not run.data_dir.is_dir():
         raise InputError(f"data_dir: there is no folder {run.data_dir.absolute()}")
+    for key in ("results_dir", "output_dir"):
+        if WILDCARD_CHARACTERS.intersection(str(getattr(run, key))):
+            raise InputError(f"{key}: Snakemake cannot write to a path that holds {{, }}, < or >")
     sources = merge(_read(folder / "datasets.yaml"), run.datasets)
     datasets = {name: DatasetSource.parse(s, f"datasets.{name}") for name, s in sources.items()}
 
@@ -114,6 +126,7 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
             raise InputError(f"skip: unknown name {suggest(name, known)}")
 
     parsed = {name: _experiment(name, block, list(built_in)) for name, block in blocks.items()}
+    check_work(parsed)
     rows = list(dict.fromkeys(row for block in parsed.values() for row in block.row_names()))
     if unknown := [row for row in run.rows if row not in rows]:
         raise InputError(f"rows: unknown row {suggest(unknown[0], rows)}")
@@ -140,7 +153,26 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
             skipped[file_stem(name)] = ""
     _refuse_shared_outputs(experiments)
     paper = {name: _experiment(name, scales["paper"], []) for name, scales in built_in.items()}
-    return Config(run, datasets, experiments, skipped, paper)
+    own = [block for name, block in experiments.items() if name not in built_in]
+    stand_ins = _stand_ins(run, datasets, own)
+    for name in stand_ins:
+        title = datasets[name].title or name
+        names = {"title": title, "label": datasets[name].label or title}
+        marked = {key: f"{text} stand-in" for key, text in names.items()}
+        datasets[name] = datasets[name].model_copy(update=marked)
+    return Config(run, datasets, experiments, skipped, paper, stand_ins)
+
+
+def _stand_ins(
+    run: RunSettings, datasets: Mapping[str, DatasetSource], own: list[Experiment]
+) -> frozenset[str]:
+    """Return the built-in sets, but those that the user's `own` experiments find in `data_dir`."""
+    if run.scale not in EMBEDDED_SCALES:
+        return frozenset()
+    replaceable = {name for name in STAND_INS if name in datasets and datasets[name].official}
+    used = {key for experiment in own for key in experiment.datasets() if key[0] in replaceable}
+    lacking = {n for n, split in used if not local_files(n, split, datasets[n], run.data_dir)}
+    return frozenset(replaceable - {name for name, _ in used} | lacking)
 
 
 def _device(run: RunSettings) -> str:
@@ -192,9 +224,9 @@ def _scales(file: Path) -> dict[str, Any]:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    check_config_file(file)
     try:
-        values = yaml.load(file.read_bytes(), loader)
+        values = yaml.load(file.read_bytes(), LOADER)
     except yaml.YAMLError as error:
         raise InputError(f"{file} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
