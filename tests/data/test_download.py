@@ -135,3 +135,10 @@ def test_a_killed_download_leaves_nothing_in_the_way(fetch, server, target):
     assert not target.exists()
     assert fetch() == CONTENT
     assert leftovers(target) == ["a.gz"]
+
+
+@pytest.mark.parametrize("address", ["one?dl=1&a=/b", "one/?dl=1&a=/b", "one/?dl=1&a=/b#top"])
+def test_the_name_goes_before_a_mirrors_query(address, server, target):
+    server.files["/one/a.gz?dl=1&a=/b"] = CONTENT
+    download(target, [f"{server.url}/{address}"], MD5, checksum=file_md5, advice="")
+    assert target.read_bytes() == CONTENT

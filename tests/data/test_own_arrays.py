@@ -242,3 +242,41 @@ def test_arrays_past_the_limit_are_refused(count, entry, own, monkeypatch):
     np.savez_compressed("a.npz", x=IMAGES[:count])
     with pytest.raises(TooLargeError, match=r"a\.npz"):
         own(test="a.npz", **entry)
+
+
+def dim(peak, dtype=np.float32):
+    return (np.linspace(0, peak, 60 * 30).reshape(60, 6, 5)).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "white"),
+    [
+        (dim(33), dim(31), 255),
+        (dim(31), dim(33), 1),
+        (dim(1), dim(1.02), 1),
+        (dim(255), dim(255) - 3, 255),
+        (dim(255), dim(260), 255),
+        (dim(255, np.uint8), dim(31), 255),
+        (dim(4095, np.uint16), dim(200, np.uint16), 65535),
+    ],
+)
+def test_the_training_images_decide_the_scale_of_all_sets(train, test, white, own_task):
+    np.savez("a.npz", x_train=train, y_train=LABELS, x_test=test, y_test=LABELS)
+    task = own_task(train="a.npz", test="a.npz")
+    peaks = [task.x_train.max(), task.x_test.max()]
+    np.testing.assert_allclose(peaks, [train.max() / white, test.max() / white], rtol=1e-6)
+    (note,) = (note for note in task.notes if f"up to {test.max():g} " in note)
+    assert ("as they are" if white == 1 else f"divided by {white}") in note
+
+
+def test_sets_that_are_plainly_on_different_scales_keep_them(own_task):
+    np.savez("a.npz", x_train=dim(1), y_train=LABELS, x_test=dim(255), y_test=LABELS)
+    task = own_task(train="a.npz", test="a.npz")
+    assert task.x_train.max() == task.x_test.max() == 1
+
+
+def test_a_stated_white_level_decides(own_task):
+    np.savez("a.npz", x_train=dim(4095, "u2"), y_train=LABELS, x_test=dim(0.5), y_test=LABELS)
+    task = own_task(train="a.npz", test="a.npz", white_level=4095)
+    np.testing.assert_allclose([task.x_train.max(), task.x_test.max()], [1, 0.5 / 4095])
+    assert task.notes == []

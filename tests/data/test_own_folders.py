@@ -140,3 +140,24 @@ def test_a_folder_past_the_limit_is_refused_until_it_is_shrunk(own, monkeypatch)
     with pytest.raises(TooLargeError, match="smaller `image_size`"):
         own(test="set")
     assert own(test="set", image_size=4).inputs.shape == (1, 3, 4, 4)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("pixels", [GREY, COLOUR, GREY.astype(np.uint16) * 257])
+def test_a_tiff_is_turned_as_a_png_is(orientation, pixels, own):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    for name in ("a.png", "b.tif"):
+        put(f"set/{name}", pixels, exif=exif)
+    png, tiff = own(test="set").inputs
+    np.testing.assert_array_equal(tiff, png)
+    assert png.shape[1:] == ((5, 6) if orientation > 4 else (6, 5))
+
+
+def test_twelve_bits_get_a_note_until_the_white_level_is_stated(own):
+    put("set/a.png", GREY)
+    put("set/b.tif", (GREY * (4095 / 255)).round().astype(np.uint16))
+    assert "divided by 65535. For another scale, set `white_level`" in own(test="set").notes[0]
+    dataset = own(test="set", white_level=4095)
+    np.testing.assert_array_equal(dataset.inputs[:, 0], [GREY, GREY])
+    assert dataset.notes == []

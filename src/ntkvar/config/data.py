@@ -89,7 +89,8 @@ class OfficialFiles(Settings):
     folder: InnerPath = ""
     """Where the files lie, under `data_dir` and under the cache."""
     mirrors: list[Annotated[str, Field(pattern=r"^https?://")]]
-    """Addresses of folders, tried in order; the file's name is appended. `[]` never downloads."""
+    """Addresses of folders, tried in order; the file's name is added to the path. `[]` never
+    downloads."""
     archive: Archive | None = None
     """The archive to download, if the files do not come singly."""
     splits: dict[Split, OfficialSplit]
@@ -142,6 +143,9 @@ class DatasetSource(Settings):
     """Resize images to this height and width (one number for both); by default the commonest."""
     channels: Annotated[Integer, AfterValidator(_grey_or_rgb)] | None = None
     """Make images grey (1) or RGB (3); by default as they are stored."""
+    white_level: Positive | None = None
+    """The value of white where pixels are not bytes, such as 4095 for 12 bits; by default 1, 255
+    or 65,535, by their range."""
 
     @field_validator("train", "test", mode="before")
     @classmethod

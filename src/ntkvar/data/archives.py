@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from ntkvar.data.limits import check_official_size, read_limited
 from ntkvar.errors import DataError
@@ -59,24 +59,11 @@ def read_members(
 ) -> dict[PurePosixPath, bytes]:
     """Return the wanted regular files of a tar or zip archive, by their names in it."""
     members, n_bytes = {}, 0
-    with reading(archive):
-        for name, size, read in _entries(archive):
-            if wanted(name):
-                n_bytes += size
+    opener: Any = zipfile.ZipFile if (is_zip := archive.suffix == ".zip") else tarfile.open
+    with reading(archive), opener(archive) as opened:
+        for entry in opened.infolist() if is_zip else filter(tarfile.TarInfo.isfile, opened):
+            if wanted(name := PurePosixPath(entry.filename if is_zip else entry.name)):
+                n_bytes += entry.file_size if is_zip else entry.size
                 check_official_size(n_bytes, archive)
-                members[name] = read()
+                members[name] = opened.read(entry) if is_zip else opened.extractfile(entry).read()
     return members
-
-
-def _entries(archive: Path) -> Iterator[tuple[PurePosixPath, int, Callable[[], bytes]]]:
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    with zipped.open(entry) as stream:
-                        yield PurePosixPath(entry.filename), entry.file_size, stream.read
-    else:
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                if member.isfile() and (content := tar.extractfile(member)):
-                    yield PurePosixPath(member.name), member.size, content.read

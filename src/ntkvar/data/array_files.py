@@ -1,8 +1,8 @@
 """Data sets in `.npz` and `.npy` files."""
 
-import math
 import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -11,7 +11,7 @@ import numpy as np
 
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.archives import file_md5, reading
-from ntkvar.data.array_images import read_inputs
+from ntkvar.data.array_images import as_inputs
 from ntkvar.data.labels import read_targets
 from ntkvar.data.limits import check_own_size
 from ntkvar.data.prepared import Dataset
@@ -42,16 +42,10 @@ def read_array_file(
                 f"{what} has {len(values):,} points, and {targets_what} has {count:,} targets."
             )
         targets, classes = read_targets(target_values, source.task, targets_what)
-    inputs, notes = read_inputs(values, source, what)
-    files = [path, targets_path] if targets_path else [path]
-    return Dataset(
-        name,
-        inputs,
-        targets,
-        classes,
-        origin=f"Read from {' and '.join(file.name for file in files)}.",
-        checksums={file.name: f"md5:{file_md5(file)}" for file in files},
-        notes=notes,
+    checksums = {file.name: f"md5:{file_md5(file)}" for file in (path, targets_path) if file}
+    origin = f"Read from {' and '.join(checksums)}."
+    return as_inputs(
+        Dataset(name, values, targets, classes, origin, checksums=checksums), source, what
     )
 
 
@@ -81,7 +75,7 @@ def _read_file(path: Path, split: str) -> tuple[Described, Described | None]:
         def read(key: str) -> Described:
             what = f"'{key}' in {path}"
             with archive.open(entries[key]) as stream:
-                return _read_array(stream, what), what
+                return _read_array(stream, archive.getinfo(entries[key]).file_size, what)
 
         keys = list(entries)
         inputs = keys[0] if len(keys) == 1 else _find_key(keys, _INPUT_WORDS, split)
@@ -94,7 +88,7 @@ def _read_file(path: Path, split: str) -> tuple[Described, Described | None]:
         return read(inputs), read(targets) if targets else None
 
 
-def _find_key(keys: list[str], words: tuple[str, ...], split: str) -> str | None:
+def _find_key(keys: Iterable[str], words: tuple[str, ...], split: str) -> str | None:
     folded = {key.casefold(): key for key in keys}
     forms = (f"{{}}_{split}", f"{split}_{{}}", "{}")
     candidates = (form.format(word) for form in forms for word in words)
@@ -103,26 +97,17 @@ def _find_key(keys: list[str], words: tuple[str, ...], split: str) -> str | None
 
 def _read_npy(path: Path) -> Described:
     with reading(path), path.open("rb") as stream:
-        return _read_array(stream, str(path)), str(path)
+        return _read_array(stream, path.stat().st_size, str(path))
 
 
-def _read_array(stream: IO[bytes], what: str) -> np.ndarray:
-    """Read one array, once its header shows that it is neither a pickle nor too large."""
-    npy = np.lib.format
+def _read_array(stream: IO[bytes], n_bytes: int, what: str) -> Described:
+    check_own_size(n_bytes, what, "Save fewer or smaller points.")
     try:
-        is_first_version = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-    except (ValueError, SyntaxError, TokenError) as error:
-        raise DataError(f"{what} is not a NumPy array as `np.save` writes it.") from error
-    if dtype.hasobject:
-        raise DataError(
-            f"{what} holds Python objects, and loading those could run code. Save numbers of one "
-            "shape, or text with `.astype(str)`; images of mixed sizes go in a folder."
-        )
-    check_own_size(math.prod(shape) * dtype.itemsize, what, "Save fewer or smaller points.")
-    stream.seek(0)
-    try:
-        return npy.read_array(stream, allow_pickle=False)
-    except ValueError as error:
-        raise DataError(f"Cannot read {what}: it is damaged or truncated.") from error
+        return np.lib.format.read_array(stream, allow_pickle=False), what
+    except (ValueError, SyntaxError, TokenError, MemoryError) as error:
+        if "allow_pickle=False" in str(error):
+            raise DataError(
+                f"{what} holds Python objects, and loading those could run code. Save numbers of "
+                "one shape, or text with `.astype(str)`; images of mixed sizes go in a folder."
+            ) from error
+        raise DataError(f"{what} is damaged, truncated, or not what `np.save` writes.") from error

@@ -1,40 +1,45 @@
 """Input arrays as people store them: axes in either order, and pixels on any usual scale."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.labels import to_finite_float32
 from ntkvar.data.limits import check_own_size
-from ntkvar.data.pixels import can_conform, conform, describe_shape
+from ntkvar.data.pixels import can_conform, conform, describe_scale, describe_shape, to_float
+from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _BEYOND_UNIT_SCALE = 32  # Neither pixels in [0, 1] nor standardised ones come near this.
 
 
-def read_inputs(
-    values: np.ndarray, source: DatasetSource, what: str
-) -> tuple[np.ndarray, list[str]]:
-    """Return `(N, C, H, W)` images, or float32 features if they are no images, and notes."""
+def as_inputs(stored: Dataset, source: DatasetSource, what: str) -> Dataset:
+    """Turn the stored array into `(N, C, H, W)` images, or float32 features if it holds none."""
+    values = stored.inputs
     if source.layout == "raw" or values.ndim not in (3, 4):
-        if source.image_size or source.channels:
-            raise DataError(f"{what} is not read as images, so drop `image_size` and `channels`.")
-        return to_finite_float32(values[:, None] if values.ndim == 1 else values, what), []
+        if source.image_size or source.channels or source.white_level:
+            raise DataError(
+                f"{what} is not read as images, so drop `image_size`, `channels` and `white_level`."
+            )
+        features = values[:, None] if values.ndim == 1 else values
+        return replace(stored, inputs=to_finite_float32(features, what))
 
-    images, notes = _scale_pixels(_channels_first(values, source.layout, what), what)
-    if images.shape[1] == 4 and (images[:, 3] == (255 if images.dtype == np.uint8 else 1)).all():
-        images = images[:, :3]
-    stored = images.shape[1:]
-    shape = (source.channels or stored[0], *(source.image_size or stored[1:]))
-    if shape == stored:
-        return images, notes
-    if not can_conform(stored, shape):
-        raise DataError(f"{what} has {stored[0]} channels, which cannot be made {shape[0]}.")
-    check_own_size(len(images) * math.prod(shape) * images.itemsize, what, "Lower `image_size`.")
-    note = f"Converted from {describe_shape(stored)} to {describe_shape(shape)}."
-    return conform(images, shape), [*notes, note]
+    images = _channels_first(values, source.layout, what)
+    dataset = _scale_pixels(replace(stored, inputs=images), source.white_level, what)
+    if images.shape[1] == 4 and (to_float(dataset.inputs[:, 3]) == 1).all():  # opaque alpha
+        dataset = replace(dataset, inputs=dataset.inputs[:, :3])
+    own = dataset.inputs.shape[1:]
+    if (shape := (source.channels or own[0], *(source.image_size or own[1:]))) == own:
+        return dataset
+    if not can_conform(own, shape):
+        raise DataError(f"{what} has {own[0]} channels, which cannot be made {shape[0]}.")
+    n_bytes = len(images) * math.prod(shape) * dataset.inputs.itemsize
+    check_own_size(n_bytes, what, "Lower `image_size`.")
+    note = f"Converted from {describe_shape(own)} to {describe_shape(shape)}."
+    return replace(dataset, inputs=conform(dataset.inputs, shape), notes=[*dataset.notes, note])
 
 
 def _channels_first(values: np.ndarray, layout: str, what: str) -> np.ndarray:
@@ -51,28 +56,25 @@ def _channels_first(values: np.ndarray, layout: str, what: str) -> np.ndarray:
     return values if layout == "channels_first" else values.transpose(0, 3, 1, 2)
 
 
-def _scale_pixels(images: np.ndarray, what: str) -> tuple[np.ndarray, list[str]]:
+def _scale_pixels(dataset: Dataset, stated: float | None, what: str) -> Dataset:
     """Return bytes wherever that loses nothing, so that every way to store them reads alike."""
-    if images.dtype == np.uint8:
-        return images, []
-    floats = to_finite_float32(images, what)
+    if dataset.inputs.dtype == np.uint8:
+        return dataset
+    floats = to_finite_float32(dataset.inputs, what)
+    white = stated or _usual_white_level(floats, dataset.inputs.dtype)
     low, high = floats.min(), floats.max()
-    white = _white_level(floats, is_16_bit=images.dtype.name == "uint16")
-    if white is None:
-        return floats, [f"Pixels from {low:.3g} to {high:.3g} are used as they are."]
     floats /= white
-    as_bytes = (floats * 255).round().astype(np.uint8)
-    if np.abs(floats * 255 - as_bytes).max() < 1e-3:
-        return as_bytes, []
-    return floats, [f"Pixels up to {high:.5g} were divided by {white}."] if white > 1 else []
+    as_bytes = (floats * 255).round().clip(0, 255).astype(np.uint8)
+    is_exact = np.abs(floats * 255 - as_bytes).max() < 1e-3
+    is_plain = stated or is_exact or 0 <= low <= high <= 1
+    notes = [] if is_plain else [describe_scale(high, white)]
+    dataset = replace(dataset, white_level=white, white_is_inferred=not stated, notes=notes)
+    return replace(dataset, inputs=as_bytes if is_exact else floats)
 
 
-def _white_level(floats: np.ndarray, *, is_16_bit: bool) -> int | None:
-    high = floats.max()
-    if floats.min() < 0:
-        return None
-    if high <= 1:
+def _usual_white_level(floats: np.ndarray, stored_as: np.dtype) -> int:
+    if floats.min() < 0 or (high := floats.max()) <= 1:
         return 1
     if high > 255:
-        return 65535 if is_16_bit else None
-    return 255 if high > _BEYOND_UNIT_SCALE or not (floats % 1).any() else None
+        return 65535 if stored_as.name == "uint16" else 1
+    return 255 if high > _BEYOND_UNIT_SCALE or not (floats % 1).any() else 1

@@ -3,12 +3,14 @@
 import glob
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
+from types import SimpleNamespace
+from urllib.parse import quote, urlsplit
 
 import requests
-import urllib3
 from filelock import FileLock
+from pooch import HTTPDownloader
 
 from ntkvar.data.archives import file_md5
 from ntkvar.data.limits import check_official_size
@@ -19,29 +21,26 @@ from ntkvar.storage import atomic_path
 PAUSES_S = (0, 2, 10)
 """The wait before each round of attempts."""
 TIMEOUT_S = 30
-_RETRIED_STATUSES = {403, 408, 429}  # and 5xx; busy hosts answer 403 too
-_KIB = 1024
-
-Checksum = Callable[[Path], str]
+_LASTING = ("HTTP 400", "HTTP 401", "HTTP 404", "HTTP 410")  # Busy hosts answer 403 too.
 
 
-class _FailedAttemptError(Exception):
-    def __init__(self, cause: str, *, lasting: bool = False) -> None:
-        super().__init__(cause)
-        self.lasting = lasting
+class _AttemptError(Exception):
+    pass
 
 
 def download(
-    target: Path, mirrors: Sequence[str], md5: str, *, checksum: Checksum, advice: str
+    target: Path, mirrors: Sequence[str], md5: str, *, checksum: Callable[[Path], str], advice: str
 ) -> None:
-    """Make sure that `target` has the checksum `md5`, fetching it from the mirrors if it has not.
+    """Make sure that `target` has the checksum `md5`. `advice` ends the error if it cannot."""
 
-    `advice` ends the error that is raised when every mirror fails.
-    """
-    if _is_sound(target, md5, checksum):
+    def found(path: Path) -> str | None:
+        with suppress(DataError):  # It may not even decompress.
+            return checksum(path)
+        return file_md5(path) if path.is_file() else None
+
+    if found(target) == md5:
         return
-    urls = [f"{mirror.rstrip('/')}/{quote(target.name)}" for mirror in mirrors]
-    if not urls:
+    if not mirrors:
         raise DataError(f"{target.name} is missing, and has no mirror to come from. {advice}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -49,67 +48,52 @@ def download(
         with FileLock(target.with_name(f".{target.name}.lock")):
             for stale in target.parent.glob(f".*.partial.{glob.escape(target.name)}"):
                 stale.unlink()
-            if not _is_sound(target, md5, checksum):
-                _try_mirrors(target, urls, md5, checksum, advice)
+            if found(target) != md5 and (causes := _try_mirrors(target, mirrors, md5, found)):
+                raise DataError(f"Cannot download {target.name}.\n{causes}{advice}")
     except OSError as error:
         raise NtkvarError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
-def _is_sound(path: Path, md5: str, checksum: Checksum) -> bool:
-    return path.is_file() and _best_checksum(path, checksum) == md5
-
-
-def _best_checksum(path: Path, checksum: Checksum) -> str:
-    try:
-        return checksum(path)
-    except DataError:  # It does not even decompress.
-        return file_md5(path)
-
-
-def _try_mirrors(target: Path, urls: list[str], md5: str, checksum: Checksum, advice: str) -> None:
-    failures: dict[str, _FailedAttemptError] = {}
+def _try_mirrors(target: Path, mirrors: Sequence[str], md5: str, found: Callable) -> str:
+    """Return nothing once a mirror has served the file, and else why each has not."""
+    name = quote(target.name)
+    urls = [
+        u._replace(path=f"{u.path.rstrip('/')}/{name}").geturl() for u in map(urlsplit, mirrors)
+    ]
+    causes = dict.fromkeys(urls, "")
     for pause in PAUSES_S:
-        hopeful = [url for url in urls if url not in failures or not failures[url].lasting]
+        hopeful = [url for url, cause in causes.items() if not cause.startswith(_LASTING)]
         time.sleep(pause if hopeful else 0)
         for url in hopeful:
             logger.info("Downloading %s", url)
             try:
                 with atomic_path(target) as scratch:
                     _fetch(url, scratch)
-                    if (found := _best_checksum(scratch, checksum)) != md5:
-                        cause = f"what came has the md5 {found}, and should have {md5}"
-                        raise _FailedAttemptError(cause)
-            except _FailedAttemptError as failure:
+                    if (came := found(scratch)) != md5:
+                        raise _AttemptError(f"what came has the md5 {came}, and should have {md5}")
+                return ""
+            except _AttemptError as failure:
                 logger.warning("%s: %s", url, failure)
-                failures[url] = failure
-            else:
-                return
-    causes = "".join(f"  {url}: {failure}\n" for url, failure in failures.items())
-    raise DataError(f"Cannot download {target.name}.\n{causes}{advice}")
+                causes[url] = str(failure)
+    return "".join(f"  {url}: {cause}\n" for url, cause in causes.items())
 
 
 def _fetch(url: str, path: Path) -> None:
-    headers = {"Accept-Encoding": "identity"}
+    def on_response(response: requests.Response, **_: object) -> None:
+        if not response.ok:
+            raise _AttemptError(f"HTTP {response.status_code} {response.reason}")
+        check_official_size(response.raw.length_remaining or 0, url)
+        # Some servers declare a `.tar.gz` file's own gzip as an encoding, which would be undone.
+        response.raw.headers.discard("Content-Encoding")
+
+    def on_chunk(_: int) -> None:
+        check_official_size(size := path.stat().st_size, url)
+        progress.report(size // 1024, total=bar.total // 1024)
+
+    progress = Progress(f"Downloading {url} (KiB)", 0)
+    bar = SimpleNamespace(update=on_chunk, reset=lambda: None, close=lambda: None)
+    options = {"headers": {"Accept-Encoding": "identity"}, "hooks": {"response": on_response}}
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
-            if not response.ok:
-                status = response.status_code
-                lasting = status < 500 and status not in _RETRIED_STATUSES
-                raise _FailedAttemptError(f"HTTP {status} {response.reason}", lasting=lasting)
-            total = response.raw.length_remaining or 0
-            check_official_size(total, url)
-            progress = Progress(f"Downloading {url} (KiB)", total // _KIB)
-            with path.open("wb") as file:
-                # Undecoded, since some servers declare a `.tar.gz` file's own gzip as an encoding.
-                for chunk in response.raw.stream(64 * _KIB, decode_content=False):
-                    check_official_size(file.tell() + len(chunk), url)
-                    file.write(chunk)
-                    progress.report(file.tell() // _KIB)
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise _FailedAttemptError(_root_cause(error)) from error
-
-
-def _root_cause(error: BaseException) -> str:
-    while deeper := error.__cause__ or error.__context__:
-        error = deeper
-    return getattr(error, "strerror", None) or str(error)
+        HTTPDownloader(bar, chunk_size=2**16, timeout=TIMEOUT_S, **options)(url, path, None)
+    except requests.RequestException as error:
+        raise _AttemptError(error) from error

@@ -24,16 +24,19 @@ def list_files(folder: Path) -> list[Path]:
     files = []
     for parent, subfolders, names in os.walk(folder, onerror=fail, followlinks=True):
         here = Path(parent)
-        for name in subfolders:
-            if (here / name).is_symlink() and _leads_back(here / name):
-                raise DataError(f"{here / name} is a link to a folder that holds it.")
+        if here.is_symlink() and any(map(here.samefile, here.absolute().parents)):
+            raise DataError(f"{here} is a link to a folder that holds it.")
         subfolders[:] = [name for name in subfolders if not is_litter(Path(name))]
         files += [here.relative_to(folder) / name for name in names if not is_litter(Path(name))]
     return sorted(files, key=lambda file: [natural_key(part) for part in file.parts])
 
 
 def read_folder(
-    name: str, folder: Path, channels: int | None, size: tuple[int, int] | None
+    name: str,
+    folder: Path,
+    channels: int | None,
+    size: tuple[int, int] | None,
+    white_level: float | None = None,
 ) -> Dataset:
     """Read images with a subfolder for each class, or unlabelled ones with no subfolder."""
     listed = list_files(folder)
@@ -42,23 +45,13 @@ def read_folder(
         raise DataError(f"{folder} holds no images ({', '.join(SUFFIXES)}).")
     targets, classes = _read_labels(folder, files)
     paths = {str(folder / file): folder / file for file in files}
-    images, notes = decode_images(paths, folder, channels, size)
+    images, notes = decode_images(paths, folder, channels, size, white_level)
     if others := [file for file in listed if not is_image(file)]:
         notes.append(f"Left out {len(others):,} file(s) that are no images, such as {others[0]}.")
     title = folder.absolute().name
-    return Dataset(
-        name,
-        images,
-        targets,
-        classes,
-        origin=f"Read from the folder {title}.",
-        checksums={f"{title} (pixels)": f"md5:{md5_of(images.tobytes())}"},
-        notes=notes,
-    )
-
-
-def _leads_back(link: Path) -> bool:
-    return any(link.samefile(parent) for parent in link.absolute().parents)
+    origin = f"Read from the folder {title}."
+    checksums = {f"{title} (pixels)": f"md5:{md5_of(images.tobytes())}"}
+    return Dataset(name, images, targets, classes, origin, checksums=checksums, notes=notes)
 
 
 def _read_labels(folder: Path, files: list[Path]) -> tuple[np.ndarray | None, list[str]]:

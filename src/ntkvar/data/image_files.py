@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ntkvar.data.limits import check_own_size
-from ntkvar.data.pixels import RESAMPLING, describe_shape
+from ntkvar.data.pixels import RESAMPLING, describe_scale
 from ntkvar.errors import DataError
 from ntkvar.progress import track
 
@@ -38,6 +38,7 @@ def decode_images(
     what: object,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
+    white_level: float | None = None,
 ) -> tuple[np.ndarray, list[str]]:
     """Return `(N, C, H, W)` bytes and notes. By default, the size is the commonest one."""
     sizes, modes = Counter[tuple[int, int]](), set()
@@ -52,28 +53,31 @@ def decode_images(
     depth = channels or (1 if modes == {"L"} else 3)
     check_own_size(len(files) * depth * height * width, what, "Set a smaller `image_size`.")
 
+    peaks = []  # of the 16-bit images
     images = np.empty((len(files), depth, height, width), np.uint8)
     for index, (name, file) in enumerate(track(files.items(), "Reading images")):
         with _opened(name, file) as image:
-            plain = _flatten(ImageOps.exif_transpose(image)).convert("L" if depth == 1 else "RGB")
+            peaks += [np.asarray(image).max()] if image.mode.startswith("I") else []
+            plain = _flatten(ImageOps.exif_transpose(image), white_level)
+            plain = plain.convert("L" if depth == 1 else "RGB")
             pixels = np.atleast_3d(np.asarray(plain.resize((width, height), RESAMPLING)))
         images[index] = pixels.transpose(2, 0, 1)
     # Grey images of which some were saved as colour are still grey.
     if not channels and modes != {"RGB"} and all((image == image[0]).all() for image in images):
         images = images[:, :1]
 
-    resized = len(files) - sizes[height, width]
-    note = (
-        f"{resized:,} of {len(files):,} images were resized to {describe_shape((height, width))}."
-    )
-    return images, [note] if resized else []
+    notes = [describe_scale(max(peaks), 65535)] if peaks and not white_level else []
+    if resized := len(files) - sizes[height, width]:
+        notes.append(f"{resized:,} of {len(files):,} images were resized to {height}×{width}.")
+    return images, notes
 
 
 @contextmanager
 def _opened(name: str, file: Path | bytes) -> Iterator[Image.Image]:
     try:
-        stream = io.BytesIO(file) if isinstance(file, bytes) else file
-        with Image.open(stream, formats=_FORMATS) as image:
+        # Never by path: Pillow would map a TIFF into memory, and scramble one that is turned.
+        stream = io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+        with stream, Image.open(stream, formats=_FORMATS) as image:
             yield image
     except UnidentifiedImageError as error:
         raise DataError(f"Cannot read the image {name}: it is damaged, or no image.") from error
@@ -82,13 +86,13 @@ def _opened(name: str, file: Path | bytes) -> Iterator[Image.Image]:
         raise DataError(f"Cannot read the image {name}: {cause}.") from error
 
 
-def _flatten(image: Image.Image) -> Image.Image:
+def _flatten(image: Image.Image, white_level: float | None) -> Image.Image:
     """Return an opaque image of 8 bits a channel. Pillow's own conversion clips deeper ones."""
     if image.mode.startswith(("I", "F")):
-        white = 1 if image.mode == "F" else 65535
+        white = white_level or (1 if image.mode == "F" else 65535)
         values = np.asarray(image) / white
         if not ((values >= 0) & (values <= 1)).all():
-            raise ValueError(f"its values are not all from 0 to {white}; save them in a .npz")
+            raise ValueError(f"its values are not all from 0 to {white:g}; set `white_level`")
         return Image.fromarray((values * 255).round().astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -22,12 +22,9 @@ def check_official_size(n_bytes: int, what: object) -> None:
 
 def read_limited(stream: IO[bytes], what: object) -> bytes:
     """Read a stream whose length is not known in advance, up to the same limit."""
-    chunks, n_bytes = [], 0
-    while chunk := stream.read(2**22):
-        n_bytes += len(chunk)
-        check_official_size(n_bytes, what)
-        chunks.append(chunk)
-    return b"".join(chunks)
+    content = stream.read(MAX_OFFICIAL_BYTES + 1)
+    check_official_size(len(content), what)
+    return content
 
 
 def check_own_size(n_bytes: int, what: object, remedy: str) -> None:

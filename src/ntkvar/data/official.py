@@ -27,72 +27,59 @@ class OfficialReader:
 
     def local_files(self) -> list[Path]:
         """Return the files in `data_dir` that `read` reads."""
-        if (substitute := self._substitute()) and substitute.is_dir():
-            return [substitute / file for file in list_files(substitute)]
-        return [substitute] if substitute else self._local_originals()
+        if path := self._substitute():
+            return [path / file for file in list_files(path)] if path.is_dir() else [path]
+        found = [path for name in self._files if (path := self._find(name))]
+        if self.official.archive and not (found and len(found) == len(self._files)):
+            found += filter(None, [self._find(self.official.archive.name)])
+        return found
 
     def read(self, cache_dir: Path) -> Dataset:
         """Return the split, downloading into `cache_dir` what `data_dir` lacks."""
+        listed = self.official.splits.get(self.split)
         if substitute := self._substitute():
             dataset = self._read_substitute(substitute)
-        elif self.split not in self.official.splits:
+        elif listed:
+            origin = f"The official {self.split} split, verified by checksum."
+            dataset = replace(self._read_originals(cache_dir), origin=origin)
+        else:
             raise DataError(
                 f"No official {self.split} split of '{self.name}' is listed under `datasets`. "
-                f"To use one, put it in data_dir as {self._npz_name}."
+                f"To use one, put it in data_dir as {self.name}-{self.split}.npz."
             )
-        elif self.official.format == "images":
-            dataset = self._read_image_archive(cache_dir)
-        else:
-            dataset = self._read_files(cache_dir)
         if (shape := dataset.inputs.shape[1:]) != self.official.shape:
             raise DataError(
                 f"The images in {substitute or ', '.join(dataset.checksums)} are "
-                f"{describe_shape(shape)}, and those of '{self.name}' are "
-                f"{describe_shape(self.official.shape)}."
+                f"{describe_shape(shape)}, and should be {describe_shape(self.official.shape)}."
             )
-        return self._compare_count(dataset)
+        if listed is None or (count := len(dataset.inputs)) == listed.count:
+            return dataset
+        note = f"The {self.split} split has {count:,} images here, and officially {listed.count:,}."
+        return replace(dataset, notes=[*dataset.notes, note])
 
     @property
     def _files(self) -> dict[str, str]:
         listed = self.official.splits.get(self.split)
         return listed.files if listed else {}
 
-    @property
-    def _npz_name(self) -> str:
-        return f"{self.name}-{self.split}.npz"
-
-    def _find(self, *names: str) -> Path | None:
-        folder = self.data_dir / self.official.folder if self.data_dir else None
-        return next((folder / n for n in names if folder and (folder / n).exists()), None)
-
-    def _find_file(self, name: str) -> Path | None:
-        return self._find(name, f"{name}.gz")
-
-    def _local_originals(self) -> list[Path]:
-        found = [path for name in self._files if (path := self._find_file(name))]
-        if self.official.archive and not (found and len(found) == len(self._files)):
-            found += filter(None, [self._find(self.official.archive.name)])
-        return found
+    def _find(self, name: str) -> Path | None:
+        folders = [self.data_dir / self.official.folder] if self.data_dir else []
+        paths = (folder / f"{name}{suffix}" for folder in folders for suffix in ("", ".gz"))
+        return next(filter(Path.exists, paths), None)
 
     def _substitute(self) -> Path | None:
         """Return what `data_dir` has in place of the files with checksums, if it lacks those."""
-        if self.data_dir is None:
+        archive = self.official.archive if self.split in self.official.splits else None
+        has_files = self._files and all(map(self._find, self._files))
+        if self.data_dir is None or has_files or (archive and self._find(archive.name)):
             return None
-        archive = self.official.archive
-        if self.split in self.official.splits:
-            if self._files and all(map(self._find_file, self._files)):
-                return None
-            if archive and self._find(archive.name):
-                return None
-            is_images = self.official.format == "images"
-            if archive and is_images and (unpacked := self._find(archive.name.split(".")[0])):
-                return unpacked
-        return npz if (npz := self.data_dir / self._npz_name).exists() else None
+        if archive and not self._files and (unpacked := self._find(archive.name.split(".")[0])):
+            return unpacked
+        return npz if (npz := self.data_dir / f"{self.name}-{self.split}.npz").exists() else None
 
     def _read_substitute(self, path: Path) -> Dataset:
         if path.is_dir():
-            channels, height, width = self.official.shape
-            dataset = read_folder(self.name, path, channels, (height, width))
+            dataset = read_folder(self.name, path, self.official.shape[0], self.official.shape[1:])
             dataset = replace(dataset, targets=None, classes=[])
         else:
             source = DatasetSource.parse({self.split: str(path), "task": "classification"})
@@ -100,81 +87,51 @@ class OfficialReader:
         note = f"Read from {path.name}, which no official checksum covers."
         return replace(dataset, notes=[note, *dataset.notes])
 
-    def _read_image_archive(self, cache_dir: Path) -> Dataset:
-        archive = self.official.archive
-        assert archive is not None
-        path = self._archive_path(archive, cache_dir)
+    def _read_originals(self, cache_dir: Path) -> Dataset:
+        archive, contents = self.official.archive, dict.fromkeys(self._files, b"")
+        if archive and not contents:
+            return self._read_images(archive, cache_dir)
+        for name, md5 in self._files.items():
+            if not archive or self._find(name):
+                path = self._get(name, md5, lambda path: md5_of(read_content(path)), cache_dir)
+                contents[name] = read_content(path)
+        if archive and (missing := [name for name, content in contents.items() if not content]):
+            contents |= _extract(self._get(archive.name, archive.md5, file_md5, cache_dir), missing)
+        images, labels = DECODERS[self.official.format](contents)
+        if len(images) != len(labels):
+            counts = f"{len(images):,} images and {len(labels):,} labels"
+            raise DataError(f"{', '.join(contents)}: there are {counts}.")
+        checksums = {name: f"md5:{md5_of(content)}" for name, content in contents.items()}
+        return Dataset(self.name, images, *encode_labels(labels), checksums=checksums)
+
+    def _read_images(self, archive: Archive, cache_dir: Path) -> Dataset:
+        path = self._get(archive.name, archive.md5, file_md5, cache_dir)
         if not (members := read_members(path, is_image)):
             raise DataError(f"{path} holds no images.")
         order = sorted(members, key=lambda member: [natural_key(part) for part in member.parts])
-        channels, height, width = self.official.shape
         files = {f"{member} in {path}": members[member] for member in order}
-        images, notes = decode_images(files, path, channels, (height, width))
-        checksums = {archive.name: f"md5:{archive.md5}"}
-        return Dataset(self.name, images, origin=self._origin, checksums=checksums, notes=notes)
+        images, notes = decode_images(files, path, self.official.shape[0], self.official.shape[1:])
+        return Dataset(self.name, images, checksums={path.name: f"md5:{archive.md5}"}, notes=notes)
 
-    def _read_files(self, cache_dir: Path) -> Dataset:
-        contents = {}
-        for name, md5 in self._files.items():
-            path = self._find_file(name)
-            if path is None and not self.official.archive:
-                served = f"{name}.gz" if self.official.format == "idx" else name
-                path = self._download(served, md5, lambda p: md5_of(read_content(p)), cache_dir)
-            if path:
-                contents[name] = read_content(path)
-                _verify(path, md5_of(contents[name]), md5)
-        missing = [name for name in self._files if name not in contents]
-        if missing and (archive := self.official.archive):
-            contents |= _extract(self._archive_path(archive, cache_dir), missing)
-
-        contents = {name: contents[name] for name in self._files}
-        images, labels = DECODERS[self.official.format](contents)
-        if len(images) != len(labels):
-            raise DataError(
-                f"{', '.join(contents)}: there are {len(images):,} images and "
-                f"{len(labels):,} labels."
-            )
-        checksums = {name: f"md5:{md5_of(content)}" for name, content in contents.items()}
-        return Dataset(self.name, images, *encode_labels(labels), self._origin, checksums=checksums)
-
-    @property
-    def _origin(self) -> str:
-        return f"The official {self.split} split, verified by checksum."
-
-    def _archive_path(self, archive: Archive, cache_dir: Path) -> Path:
-        if path := self._find(archive.name):
-            _verify(path, file_md5(path), archive.md5)
+    def _get(self, name: str, md5: str, checksum: Callable[[Path], str], cache_dir: Path) -> Path:
+        """Return a file whose checksum is right, from `data_dir` or else from the cache."""
+        if path := self._find(name):
+            if (found := checksum(path)) != md5:
+                raise DataError(
+                    f"{path} is corrupt or not the official file: its md5 is {found}, and should "
+                    f"be {md5}. Replace it, or remove it to have it downloaded."
+                )
             return path
-        return self._download(archive.name, archive.md5, file_md5, cache_dir)
-
-    def _download(
-        self, name: str, md5: str, checksum: Callable[[Path], str], cache_dir: Path
-    ) -> Path:
         from ntkvar.data.download import download  # Keeps requests out of most jobs' start-up.
 
-        place = Path(self.official.folder, name)
-        target = cache_dir / place
+        is_gzipped = self.official.format == "idx" and not self.official.archive
+        place = Path(self.official.folder, f"{name}.gz" if is_gzipped else name)
         advice = (
             f"Put the file by hand at {(self.data_dir or cache_dir).absolute() / place}, "
             f"or leave the set out with skip={self.name}."
         )
-        download(target, self.official.mirrors, md5, checksum=checksum, advice=advice)
-        return target
-
-    def _compare_count(self, dataset: Dataset) -> Dataset:
-        listed, count = self.official.splits.get(self.split), len(dataset.inputs)
-        if listed is None or count == listed.count:
-            return dataset
-        note = f"The {self.split} split has {count:,} images here, and officially {listed.count:,}."
-        return replace(dataset, notes=[*dataset.notes, note])
-
-
-def _verify(path: Path, found: str, expected: str) -> None:
-    if found != expected:
-        raise DataError(
-            f"{path} is corrupt or not the official file: its md5 is {found}, and should be "
-            f"{expected}. Replace it, or remove it to have it downloaded."
-        )
+        download(cache_dir / place, self.official.mirrors, md5, checksum=checksum, advice=advice)
+        return cache_dir / place
 
 
 def _extract(archive: Path, names: list[str]) -> dict[str, bytes]:

@@ -49,7 +49,7 @@ def _read(name: str, stored: OwnSplit, split: str, source: DatasetSource) -> Dat
                 f"{inputs} is a folder, whose subfolders are its classes. For other targets, "
                 "save the images and the targets in a .npz file."
             )
-        return read_folder(name, inputs, source.channels, source.image_size)
+        return read_folder(name, inputs, source.channels, source.image_size, source.white_level)
     if inputs.suffix.lower() not in SUFFIXES:
         raise DataError(f"{inputs} is not a .npz file, a .npy file or a folder of images.")
     return read_array_file(name, inputs, targets, split, source)

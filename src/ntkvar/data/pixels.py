@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 RESAMPLING = Image.Resampling.BILINEAR
+SCALE_NOTE = "Pixels up to"
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # ITU-R BT.601, as in Pillow
 
 
@@ -37,6 +38,12 @@ def conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def describe_shape(shape: tuple[int, ...]) -> str:
     """Write a shape as `3×32×32`."""
     return "×".join(map(str, shape))
+
+
+def describe_scale(peak: float, white: float) -> str:
+    """Return the note on a scale that the user did not state."""
+    done = "used as they are" if white == 1 else f"divided by {white:g}"
+    return f"{SCALE_NOTE} {peak:.5g} were {done}. For another scale, set `white_level`."
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -27,6 +27,9 @@ class Dataset:
     """`md5:<digest>` of each file that was read, by name."""
     notes: list[str] = field(default_factory=list)
     """What a reader of the results should know: images resized, a share held out, and so on."""
+    white_level: float = 255
+    """For images, the value in the files that became white."""
+    white_is_inferred: bool = False
 
     def save(self, path: StrPath) -> None:
         """Write the data set; equal data sets give equal bytes."""

@@ -7,12 +7,14 @@ import numpy as np
 
 from ntkvar.config.base import suggest
 from ntkvar.config.data import DataSettings
+from ntkvar.data import pixels
 from ntkvar.data.pixels import can_conform, conform, describe_shape, to_float
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError, InputError
 from ntkvar.seeds import named_rng
 
 _TRANSPOSED_SET = "emnist"
+_SAME_SCALE = 32  # The usual white levels, 1, 255 and 65,535, lie much further apart.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ def make_task(
             targets.append(labels[order])
         else:
             order = _draw(order, name, split, settings)
+        dataset = _on_scale_of(train, dataset)
         notes += [f"{name}: {note}" for note in _notes(dataset, shape)]
         inputs.append(to_float(_fit_shape(dataset.inputs[order], shape, name)))
     if np.array_equal(train.inputs, test.inputs):
@@ -88,6 +91,19 @@ def _orient(dataset: Dataset, settings: DataSettings) -> Dataset:
         return replace(dataset, notes=[*dataset.notes, "Left transposed, as its files hold it."])
     upright = dataset.inputs.swapaxes(2, 3)
     return replace(dataset, inputs=upright, notes=[*dataset.notes, "Turned upright."])
+
+
+def _on_scale_of(train: Dataset, dataset: Dataset) -> Dataset:
+    """Let the training images decide an inferred scale, unless the set is plainly on another."""
+    if not dataset.white_is_inferred or dataset.white_level == train.white_level:
+        return dataset
+    peak, train_peak = (to_float(d.inputs.max()[None])[0] * d.white_level for d in (dataset, train))
+    if not train_peak / _SAME_SCALE < peak < train_peak * _SAME_SCALE:
+        return dataset
+    notes = [note for note in dataset.notes if not note.startswith(pixels.SCALE_NOTE)]
+    inputs = to_float(dataset.inputs) * np.float32(dataset.white_level / train.white_level)
+    notes.append(pixels.describe_scale(peak, train.white_level))
+    return replace(dataset, inputs=inputs, notes=notes)
 
 
 def _choose_classes(settings: DataSettings, train: Dataset, test: Dataset) -> list[str]:
