@@ -1,22 +1,29 @@
 """`pytest -m gpu`: a GPU agrees with the CPU, and repeats itself bit for bit."""
 
+import random
 from functools import partial
 
 import pytest
 import torch
+from torch import nn
 
 from ntkvar import Ensemble, empirical_ntk
+from ntkvar.config.training import Training
 from ntkvar.devices import repeatable
 from ntkvar.models.alexnet import alexnet
 from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.models.wide_resnet import wide_resnet
+from ntkvar.training import graphs
+from ntkvar.training.checkpoints import Checkpoint
+from ntkvar.training.members import MemberTrainer
 from tests.twins import normal
 
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
     pytest.mark.filterwarnings("error:.*deterministic implementation"),
+    pytest.mark.filterwarnings("error:.*without CUDA graphs"),
 ]
 
 DEVICE = "cuda"
@@ -31,19 +38,22 @@ MODELS = {
 STOCHASTIC = {"loss": "cross_entropy", "augment": True, "nesterov": True, "weight_decay": 5e-4}
 CASES = [
     ("mlp", "plain", "gd", {"epochs": None, "stop_loss": 0.05}),
+    ("mlp", "i", "sgd", {"epochs": None, "stop_loss": 0.05, "fit_initial": "stopped"}),
+    ("mlp", "c", "sgd", {"optimizer": "adam", "schedule": "cosine"}),
     ("mlp", "a", "lin", {"epochs": 500}),
     ("mlp", "d", "sgd-lin", {}),
     ("cnn", "i", "lin", {"converged": True}),
+    ("cnn", "a", "gd", {"step_factor": 2, "warmup_steps": 5}),
     ("cnn", "c", "sgd-lin", STOCHASTIC),
     ("wrn", "a", "sgd", STOCHASTIC),
     ("alexnet", "c", "sgd", STOCHASTIC),
 ]
 
 
-def predictions(device, dtype, model, variant, regime, training):
-    training = {"epochs": 3, "batch_size": 16, **training}
+def predictions(device, dtype, model, variant, regime, training, size=2, **more):
+    training = {"epochs": 6, "batch_size": 16, **training, **more}
     ensemble = Ensemble(
-        lambda: MODELS[model]().to(dtype), variant, regime, size=2, device=device, **training
+        lambda: MODELS[model]().to(dtype), variant, regime, size=size, device=device, **training
     )
     return ensemble.fit(X[:32], Y[:32]).predict_members(X)
 
@@ -69,3 +79,81 @@ def test_ensembles_agree(case):
 def test_a_run_repeats_bit_for_bit(case):
     first, second = (predictions(DEVICE, torch.float32, *case) for _ in range(2))
     assert torch.equal(first, second)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_graphs_change_no_bit(case, monkeypatch):
+    replayed = predictions(DEVICE, torch.float32, *case, precision="tf32")
+    monkeypatch.setattr(graphs, "ORDINARY_STEPS", float("inf"))
+    assert torch.equal(predictions(DEVICE, torch.float32, *case, precision="tf32"), replayed)
+
+
+@pytest.mark.parametrize("case", CASES[:2] + CASES[3:4], ids=str)
+def test_a_member_is_the_same_at_any_ensemble_size(case):
+    few, many = (predictions(DEVICE, torch.float32, *case, size=size) for size in (2, 6))
+    assert torch.equal(few, many[:2])
+
+
+@pytest.mark.parametrize(("precision", "rounding"), [("tf32", 2**-10), ("bfloat16", 2**-7)])
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_a_precision_repeats_and_stays_within_its_rounding(model, precision, rounding):
+    case = DEVICE, torch.float32, model, "a", "sgd", {}
+    exact, low = predictions(*case), predictions(*case, precision=precision)
+    assert torch.equal(predictions(*case, precision=precision), low)
+    assert 0 < (low - exact).norm() < 8 * rounding * exact.norm()
+
+
+def test_a_kernel_formed_in_slices():
+    network = draw_model(partial(cnn, (3, 8, 8), 10, width=32, depth=3), 0)
+    x = X[:16, :, :8, :8]
+    with repeatable(torch.device(DEVICE)):
+        expected, kernel = empirical_ntk(network, x), empirical_ntk(network.cuda(), x, memory_mb=4)
+    assert (kernel.cpu() - expected).norm() < 1e-5 * expected.norm()
+
+
+class Waits(nn.Module):
+    def forward(self, x):
+        return x * (1 + self.training * float(x.detach().mean() > 0))
+
+
+class DrawsOnTheHost(nn.Module):
+    def forward(self, x):
+        return x * (1 + random.random()) if self.training else x
+
+
+class Counts(nn.Module):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += self.training
+        return x * (1 + self.calls % 2) if self.training else x
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"), [(Waits, "synchronizing"), (DrawsOnTheHost, "host"), (Counts, "differs")]
+)
+def test_a_step_that_a_graph_cannot_hold_is_taken_as_usual(layer, cause, monkeypatch):
+    monkeypatch.setitem(MODELS, "own", lambda: nn.Sequential(MODELS["mlp"](), layer()))
+    case = DEVICE, torch.float32, "own", "plain", "gd", {"learning_rate": 0.01}
+    with pytest.warns(UserWarning, match=f"without CUDA graphs.*{cause}"):
+        found = predictions(*case)
+    monkeypatch.setattr(graphs, "ORDINARY_STEPS", float("inf"))
+    assert torch.equal(predictions(*case), found)
+
+
+@pytest.mark.parametrize("model", ["mlp", "alexnet"])
+def test_an_interrupted_run_ends_with_the_same_bits(model, tmp_path):
+    class Interrupted(Checkpoint):
+        def save_if_due(self, state, epochs):
+            super().save_if_due(state, epochs)
+            raise KeyboardInterrupt
+
+    def train(checkpoint):
+        training = Training(learning_rate=0.001, batch_size=16, epochs=16)
+        with repeatable(torch.device(DEVICE)):
+            trainer = MemberTrainer(MODELS[model], X, Y, device=torch.device(DEVICE))
+            return trainer.train("c", "sgd", 0, training, checkpoint).predict(trainer.x)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(Interrupted(tmp_path / "run.npz", 0))
+    assert torch.equal(train(Checkpoint(tmp_path / "run.npz", 1e9)), train(None))

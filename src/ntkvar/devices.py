@@ -61,7 +61,7 @@ def at_precision(precision: Precision, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def forward_passes(precision: Precision, device: torch.device) -> Iterator[None]:
-    """Run networks at `precision`. A backward pass belongs outside, under `at_precision` alone."""
+    """Run networks at `precision`, under autocast for `bfloat16`."""
     with ExitStack() as stack:
         stack.enter_context(at_precision(precision, device))
         if precision == "bfloat16":

@@ -82,8 +82,10 @@ def test_two_classes(tmp_path, loss, outputs):
 
 
 def test_a_divergence_names_the_member_and_stores_nothing(tmp_path):
-    with pytest.raises(NumericalError, match="lin, ensemble 0, member 0: The loss diverges"):
-        train(tmp_path, training={"learning_rate": 1e3})
+    with pytest.raises(
+        NumericalError, match="lin-c, ensemble 0, members 0 to 1: The loss diverges"
+    ):
+        train(tmp_path, variants=["c"], training={"learning_rate": 1e3})
     assert not stored(tmp_path)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ntkvar.config.training import DEFAULT_MEMORY_MB
 from ntkvar.errors import NumericalError
-from ntkvar.kernels.features import FeatureMap
+from ntkvar.kernels.features import FeatureMap, add_deferred
 from ntkvar.kernels.solve import require_memory
 from ntkvar.models.evaluation import (
     MEGABYTE,
@@ -85,12 +85,19 @@ def _fill(kernel: Tensor, model: nn.Module, x1: Tensor, x2: Tensor | None, budge
     """Hold as many blocks of `x1` as half the budget allows, and stream `x2`'s past them."""
     features = FeatureMap(model, x1)
     n_outputs, symmetric = features.n_outputs, x2 is None
+
+    def all_fit() -> bool:
+        return len(x1) * features.numbers_per_point * kernel.itemsize <= budget / 2
+
+    if symmetric and not all_fit():
+        features.defers = True
+        features.defers = all_fit()
     kept_bytes = features.numbers_per_point * kernel.itemsize
     scratch_bytes = 2 * features.scratch_per_point * kernel.itemsize
     peak_bytes = kept_bytes + max(scratch_bytes, n_outputs * activation_bytes(model, x1))
     block_rows = BLOCK_ROWS.get(kernel.device.type, BLOCK_ROWS["cuda"])
     block_points = max(1, min(block_rows // n_outputs, int(budget / 2 / peak_bytes)))
-    blocks_held = max(1, int(budget / 2 / (block_points * kept_bytes)))
+    blocks_held = len(x1) if all_fit() else max(1, int(budget / 2 / (block_points * kept_bytes)))
 
     def blocks(x: Tensor) -> list[tuple[slice, Tensor]]:
         parts = x.split(block_points)
@@ -114,4 +121,6 @@ def _fill(kernel: Tensor, model: nn.Module, x1: Tensor, x2: Tensor | None, budge
                 if symmetric and i < j:
                     kernel[columns, rows] = block.T
                 progress.report(done := done + 1)
+        if features.defers:
+            add_deferred(kernel, list(held.values()), budget / 2)
         held.clear()

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ntkvar.kernels.layers import WeightLayer, find_layers, observing
+from ntkvar.kernels.layers import Layer, WeightLayer, find_layers, observing
 from ntkvar.models.evaluation import MEGABYTE, Parameters, count_outputs, outputs, trainable
 
 # A CPU takes so few points at a time that their patches and sensitivities stay in its cache.
 CACHE_BYTES = 16 * MEGABYTE
+# Rows of the kernel's upper triangle in one product: full speed, with little done twice.
+PANEL_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,9 @@ class Features:
     """Activations `(T, n, fan_in)` and sensitivities `(T, n·C, units)` of layers in Gram form."""
     gradients: list[Tensor]
     """`(n·C, parameters)` for everything else."""
+    deferred: list[tuple[Tensor, Tensor]]
+    """Activations `(n, T, fan_in)` and sensitivities `(n, C, T, units)` of layers whose gradients
+    are too large to hold. Only `add_deferred` reads them."""
 
     @classmethod
     def joined(cls, parts: list["Features"]) -> "Features":
@@ -30,7 +35,11 @@ class Features:
             for layer in zip(*(part.factored for part in parts), strict=True)
         ]
         gradients = zip(*(part.gradients for part in parts), strict=True)
-        return cls(factored, [torch.cat(layer) for layer in gradients])
+        deferred = [
+            (torch.cat([a for a, _ in layer]), torch.cat([delta for _, delta in layer]))
+            for layer in zip(*(part.deferred for part in parts), strict=True)
+        ]
+        return cls(factored, [torch.cat(layer) for layer in gradients], deferred)
 
     def add_kernel(self, other: "Features", block: Tensor) -> None:
         """Add the kernel between these points and `other`'s to `block`, `(n·C, m·C)`."""
@@ -64,11 +73,18 @@ class FeatureMap:
             if id(p) in reordered
         }
         self._vectorised = True
+        self.defers = False
+        """Whether to keep `a` and `δ` in place of a layer's gradients, where they are smaller."""
         try:
             self._all_at_once(x[:1])
         except RuntimeError:
             # vmap cannot follow control flow that depends on the data, nor some operators.
             self._layers, self._others, self._vectorised = [], trainable(model), False
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers whose share has a closed form."""
+        return self._layers
 
     @property
     def is_dense(self) -> bool:
@@ -80,7 +96,7 @@ class FeatureMap:
         """The size of one point's features."""
         size = self.n_outputs * sum(p.numel() for p in self._others.values())
         for layer in self._layers:
-            if layer.prefers_gram(self.n_outputs):
+            if layer.prefers_gram(self.n_outputs) or self._is_deferred(layer):
                 size += layer.positions * (layer.fan_in + self.n_outputs * layer.units)
             else:
                 size += self.n_outputs * layer.units * layer.fan_in
@@ -101,6 +117,10 @@ class FeatureMap:
         if not x.is_cpu or len(x) <= points:
             return self._all_at_once(x)
         return Features.joined([self._all_at_once(part) for part in x.split(points)])
+
+    def _is_deferred(self, layer: Layer) -> bool:
+        pieces = layer.positions * (layer.fan_in + self.n_outputs * layer.units)
+        return self.defers and pieces < self.n_outputs * layer.units * layer.fan_in
 
     def _all_at_once(self, x: Tensor) -> Features:
         modules = [layer.module for layer in self._layers]
@@ -129,12 +149,14 @@ class FeatureMap:
             (by_probe, by_parameter), inputs = each_point(probes, self._others, x)
 
         rows = len(x) * self.n_outputs
-        features = Features([], [part.reshape(rows, -1) for part in by_parameter.values()])
+        features = Features([], [part.reshape(rows, -1) for part in by_parameter.values()], [])
         for layer, seen, gradient in zip(self._layers, inputs, by_probe, strict=True):
             a, delta = layer.activations(seen), layer.sensitivities(gradient)
             if layer.prefers_gram(self.n_outputs):
                 by_position = a.transpose(0, 1), delta.flatten(0, 1).transpose(0, 1)
                 features.factored.append((by_position[0].contiguous(), by_position[1].contiguous()))
+            elif self._is_deferred(layer):
+                features.deferred.append((a, delta))
             else:
                 features.gradients.append(_outer_sums(delta, a).view(rows, -1))
         return features
@@ -149,7 +171,29 @@ class FeatureMap:
                         output, parameters, retain_graph=True, materialize_grads=True
                     )
                     rows.append(torch.cat([part.flatten() for part in parts]))
-        return Features([], [torch.stack(rows)])
+        return Features([], [torch.stack(rows)], [])
+
+
+def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
+    """Add the share of the deferred layers to the kernel of all the blocks' points.
+
+    Gradients are formed for all points and a few units at a time, so each only once.
+    """
+    rows = len(kernel)
+    panels = [slice(start, start + PANEL_ROWS) for start in range(0, rows, PANEL_ROWS)]
+    for layer in zip(*(block.deferred for block in blocks), strict=True):
+        fan_in, units = layer[0][0].shape[-1], layer[0][1].shape[-1]
+        # The pieces and their concatenation are held together for a moment.
+        most = max(1, int(budget / (2 * rows * fan_in * kernel.itemsize)))
+        step = 2 ** (most.bit_length() - 1)
+        for some in (slice(start, start + step) for start in range(0, units, step)):
+            gradients = torch.cat([_outer_sums(d[..., some], a).flatten(1) for a, d in layer])
+            gradients = gradients.view(rows, -1)
+            for panel in panels:
+                kernel[panel, panel.start :].addmm_(gradients[panel], gradients[panel.start :].T)
+            del gradients
+    for panel in panels:
+        kernel[panel.stop :, panel] = kernel[panel, panel.stop :].T
 
 
 def _outer_sums(delta: Tensor, a: Tensor) -> Tensor:

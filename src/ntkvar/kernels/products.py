@@ -22,6 +22,12 @@ from ntkvar.models.evaluation import (
     trainable,
 )
 
+TYPICAL_PRODUCTS = 150
+# Reading an entry of a stored kernel from memory takes about as long as this many multiplications.
+READING_COST = 7
+# So many of a stored kernel's rows stay in a CPU's cache while each vector passes over them.
+PANEL_BYTES = 4 * MEGABYTE
+
 
 def jacobian_product(model: nn.Module, x: Tensor, direction: Parameters) -> Tensor:
     """Return `J(x) direction` as `(points, outputs)`, by one forward-mode pass."""
@@ -104,11 +110,19 @@ class Linearisation:
 
     def product(self, vector: Tensor) -> Tensor:
         """Return `Θ vector`, in the dtype of `vector`."""
+        return self.products([vector])[0]
+
+    def products(self, vectors: list[Tensor]) -> list[Tensor]:
+        """Return `product` of each vector, to the bit, reading a stored kernel only once."""
+        if self.prefers_matrix:
+            rows = max(1, PANEL_BYTES // (self.size * self.like.itemsize))
+            panels = self.matrix.split(rows if self.like.is_cpu else self.size)
+            columns = [vector.to(self.like) for vector in vectors]
+            parts = zip(*([panel @ column for column in columns] for panel in panels), strict=True)
+            return [torch.cat(part).to(vectors[0]) for part in parts]
         if self._dense:
-            return self._dense.product(vector.to(self.like)).to(vector)
-        if self._prefers_matrix:
-            return (self.matrix @ vector.to(self.like)).to(vector)
-        return self.product_by_passes(vector)
+            return [self._dense.product(vector.to(self.like)).to(vector) for vector in vectors]
+        return list(map(self.product_by_passes, vectors))
 
     def product_by_passes(self, vector: Tensor) -> Tensor:
         """Return `Θ vector` as `J Jᵀ vector`, without ever forming the kernel."""
@@ -137,12 +151,18 @@ class Linearisation:
         with differentiable(self.model):
             return DenseKernel(self._features(self.x))
 
-    @property
-    def _prefers_matrix(self) -> bool:
-        # Products through dense layers run at the speed of matrix multiplication, in memory linear
-        # in n. Through other layers, the hundreds that a fit takes cost more than a small kernel.
-        few_passes = self._features_mb <= 4 * self.memory_mb
-        return self.matrix_fits and few_passes and not self._features.is_dense
+    @cached_property
+    def prefers_matrix(self) -> bool:
+        """Whether the hundreds of products that a fit takes cost more than forming the kernel."""
+        if not self.matrix_fits:
+            return False
+        if not self._features.is_dense:
+            return self._features_mb <= 4 * self.memory_mb
+        # In multiplications. Through dense layers, a product is a few large matrix products.
+        points, layers = len(self.x), self._features.layers
+        product = sum(points * min(points, 2 * each.fan_in) * each.units for each in layers)
+        stored = sum(each.units for each in layers) / 2 + TYPICAL_PRODUCTS * READING_COST
+        return self.size**2 * stored < TYPICAL_PRODUCTS * product
 
     @cached_property
     def _graphs(self) -> _Graphs | None:

@@ -10,13 +10,14 @@ from functools import partial
 from torch import Tensor, nn
 
 from ntkvar.config.training import Activation
+from ntkvar.models.activations import Softplus
 from ntkvar.models.memory_layout import ChannelsLast
 
 WEIGHT_STD = math.sqrt(2)
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
-    "softplus": nn.Softplus,
+    "softplus": Softplus,
     "tanh": nn.Tanh,
     "gelu": nn.GELU,
 }
@@ -97,7 +98,7 @@ def cnn(
 
 
 def _activation(name: Activation, sharpness: float) -> nn.Module:
-    return nn.Softplus(sharpness) if name == "softplus" else ACTIVATIONS[name]()
+    return Softplus(sharpness) if name == "softplus" else ACTIVATIONS[name]()
 
 
 def _dense(inputs: int, units: int, bias_std: float) -> list[nn.Module]:

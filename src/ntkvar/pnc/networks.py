@@ -3,9 +3,11 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import nn
 
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
@@ -15,8 +17,9 @@ from ntkvar.models.draws import draw_model, freeze_statistics
 from ntkvar.models.evaluation import as_inputs, chunk_points, count_outputs, predict
 from ntkvar.models.factory import ModelFactory
 from ntkvar.pnc.resampling import Sample
-from ntkvar.training.functions import Member
+from ntkvar.training.functions import Member, Term
 from ntkvar.training.members import MemberTrainer
+from ntkvar.training.networks import train_networks
 
 # With momentum near 1, descent is stable at twice the step that it is without.
 _STEP_FACTOR = 2.0
@@ -82,12 +85,18 @@ class Networks:
         return np.array([value.double().cpu().numpy()[:, 0] for value in values])
 
     def train(self, x: np.ndarray, y: np.ndarray, ridge: float, max_steps: int) -> Trained:
-        """Minimise `mean (f − y)² + ridge · ‖θ − θ_b‖²` from `θ_b`.
+        """Minimise `mean (f − y)² + ridge · ‖θ − θ_b‖²` from `θ_b`."""
+        return self.train_each(x, [y], ridge, max_steps)[0]
+
+    def train_each(
+        self, x: np.ndarray, targets: Sequence[np.ndarray], ridge: float, max_steps: int
+    ) -> list[Trained]:
+        """Do as `train` does for each of `targets`, several at once where that is quicker.
 
         The ridge bounds the curvature from below, which gives the momentum and the number of
         steps. Neither depends on `y`, so both networks of a pair are trained alike.
         """
-        trainer = MemberTrainer(self._make_model, x, y[:, None], seed=self._seed)
+        trainer = MemberTrainer(self._make_model, x, np.zeros(len(x)), seed=self._seed)
         rate = _STEP_FACTOR * trainer.step_size(Training(ridge=ridge), None)
         needed = _TIME_CONSTANTS / math.sqrt(2 * ridge * rate)
         steps = min(math.ceil(needed), max_steps)
@@ -98,7 +107,13 @@ class Networks:
             stop_loss=0,
             max_steps=steps,
         )
-        return Trained(trainer.train("plain", "gd", 0, training), needed <= max_steps)
+        objective, start = trainer.objective("gd", 0, training), trainer.initial(0).model
+        columns = (torch.tensor(y[:, None]).to(objective.targets) for y in targets)
+        starts = [(start, replace(objective, targets=column)) for column in columns]
+        return [
+            Trained(Member([Term(model)], fit, self._chunk), needed <= max_steps)
+            for model, fit in train_networks(starts, rate, DEFAULT_MEMORY_MB)
+        ]
 
     def train_pairs(
         self,
@@ -112,9 +127,9 @@ class Networks:
         pairs = []
         for sample in samples:
             rows = np.repeat(np.arange(len(x)), sample.counts)
-            auxiliary = self.train(x[rows], prior[rows], ridge, max_steps)
-            for y, mean in zip(sample.targets[rows].T, sample.means, strict=True):
-                pairs.append(Pair(self.train(x[rows], y - mean, ridge, max_steps), auxiliary, mean))
+            targets = [prior[rows], *(sample.targets[rows] - sample.means).T]
+            auxiliary, *bases = self.train_each(x[rows], targets, ridge, max_steps)
+            pairs += [Pair(b, auxiliary, m) for b, m in zip(bases, sample.means, strict=True)]
         return TrainedPairs(pairs)
 
     def _draw(self, index: int) -> nn.Module:

@@ -14,6 +14,7 @@ from ntkvar.seeds import derive_seed
 PADDING = 4
 
 Rows = Tensor | slice
+Draw = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,42 @@ class Batches:
 
     def epoch(self, number: int) -> Iterator[tuple[Rows, Tensor]]:
         """Yield each batch's rows and inputs."""
-        n, device = len(self.x), self.x.device
-        batches: list[Rows] = [slice(None)]
-        if self.per_epoch > 1:
-            order = torch.randperm(n, generator=self._generator("order", number))
-            batches = list(order.to(device).tensor_split(self.per_epoch))
-        if not self.augment:
-            yield from ((rows, self.x[rows]) for rows in batches)
-            return
-        generator = self._generator("augmentation", number)
-        corners = torch.randint(2 * PADDING + 1, (n, 2), generator=generator).to(device)
-        flips = torch.randint(2, (n,), generator=generator, dtype=torch.bool).to(device)
-        for rows in batches:
-            yield rows, crop_and_flip(self.x[rows], corners[rows], flips[rows])
+        return map(self.cut, self.draws(number))
+
+    def order(self, epoch: int) -> Tensor:
+        """Return the points in the order of an epoch, on the CPU."""
+        if self.per_epoch == 1:
+            return torch.arange(len(self.x))
+        return torch.randperm(len(self.x), generator=self._generator("order", epoch))
+
+    def draws(self, epoch: int) -> list[Draw]:
+        """Return what is random in each batch: nothing, its rows, or those with crops and flips."""
+        if self.per_epoch == 1 and not self.augment:
+            return [()]
+        order = self.order(epoch)
+        parts = [order]
+        if self.augment:
+            n, generator = len(order), self._generator("augmentation", epoch)
+            parts.append(torch.randint(2 * PADDING + 1, (n, 2), generator=generator)[order])
+            parts.append(torch.randint(2, (n,), generator=generator, dtype=torch.bool)[order])
+        batches = (send(part, self.x.device).tensor_split(self.per_epoch) for part in parts)
+        return list(zip(*batches, strict=True))
+
+    def cut(self, draw: Draw) -> tuple[Rows, Tensor]:
+        """Return the rows and the inputs of one batch."""
+        if not draw:
+            return slice(None), self.x
+        rows, *augmentation = draw
+        return rows, crop_and_flip(self.x[rows], *augmentation) if augmentation else self.x[rows]
 
     def _generator(self, stream: str, epoch: int) -> torch.Generator:
         # On the CPU whatever the device, so that a GPU run sees the same batches.
         return torch.Generator().manual_seed(derive_seed(self.seed, stream, epoch))
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """Copy to `device` without waiting for the steps that it has yet to take."""
+    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
 
 
 def crop_and_flip(images: Tensor, corners: Tensor, flips: Tensor) -> Tensor:

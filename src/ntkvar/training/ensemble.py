@@ -1,6 +1,7 @@
 """A deep ensemble of any variant and regime, for any module."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -17,8 +18,8 @@ from ntkvar.models.factory import ModelFactory
 from ntkvar.progress import track
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member
-from ntkvar.training.members import MemberTrainer
+from ntkvar.training.functions import Member, predict_together
+from ntkvar.training.members import MemberTrainer, Wanted
 from ntkvar.training.serialise import pack_members, unpack_members
 from ntkvar.training.targets import as_targets
 
@@ -111,9 +112,11 @@ class Ensemble:
                 memory_mb=design.memory_mb,
             )
             classes = as_targets(y, len(trainer.x), trainer.shared.n_outputs, training)[1]
+            wanted = [Wanted(design.variant, index, training) for index in range(design.size)]
             self.members = [
-                trainer.train(design.variant, design.regime, index, training)
-                for index in track(range(design.size), "members")
+                member
+                for block in track(trainer.blocks(wanted, design.regime), "blocks of members")
+                for member in trainer.train_block(block, design.regime).values()
             ]
         self.classes = classes
         if losses := [fit.loss for fit in self.fits if not fit.converged]:
@@ -158,7 +161,8 @@ class Ensemble:
         if "design" not in header:
             raise DataError(f"{path} is not a saved Ensemble.")
         ensemble = cls(make_model, **header["design"], **header["training"], device=device)
-        ensemble.members = unpack_members(arrays, header["members"], make_model, ensemble.device)
+        members = unpack_members(arrays, header["members"], make_model, ensemble.device)
+        ensemble.members = [replace(m, precision=ensemble.training.precision) for m in members]
         ensemble.classes = None if header["classes"] is None else np.array(header["classes"])
         return ensemble
 
@@ -172,7 +176,7 @@ class Ensemble:
         inputs = as_inputs(x, model)
         with repeatable(self.device):
             count_outputs(model, inputs)
-            return torch.stack([member.predict(inputs) for member in self.members])
+            return predict_together(self.members, inputs)
 
 
 def _like(x: Array, result: Tensor) -> Array:

@@ -6,9 +6,9 @@ in for the kernel, and in its eigenbasis each step is a few scalar operations.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,13 +17,22 @@ from torch import Tensor
 from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError
 from ntkvar.progress import Progress
-from ntkvar.training.fit import Fit, divergence
+from ntkvar.training.diagonal import descend_diagonal
+from ntkvar.training.fit import Fit
 
 Product = Callable[[Tensor], Tensor]
+Products = Callable[[list[Tensor]], list[Tensor]]
 
 MAX_ITERATIONS = 3000
 TYPICAL_ITERATIONS = 100
-STEPS_AT_ONCE = 512
+
+
+class Descent(NamedTuple):
+    """Momentum descent from a flat first residual."""
+
+    residual: Tensor
+    training: Training
+    learning_rate: float
 
 
 @dataclass(frozen=True)
@@ -41,32 +50,51 @@ class Krylov:
         return torch.from_numpy(self.eigenvectors @ coordinates).to(self.basis) @ self.basis
 
 
-def lanczos(product: Product, start: Tensor, rounding: float) -> Iterator[Krylov]:
-    """Yield ever larger Krylov spaces of `start`, until they hold all that `product` can reach."""
-    limit = min(len(start), MAX_ITERATIONS)
-    basis = start.new_empty(1, len(start))
-    basis[0] = start / start.norm()
-    diagonal: list[float] = []
-    leaks: list[float] = []
-    next_yield = 1
-    for size in range(1, limit + 1):
-        vector = product(basis[size - 1])
-        diagonal.append(float(vector @ basis[size - 1]))
+class _Iteration:
+    """A Krylov space that grows by each product that it is given."""
+
+    def __init__(self, start: Tensor, rounding: float) -> None:
+        self._rounding, self._limit = rounding, min(len(start), MAX_ITERATIONS)
+        self._basis = (start / start.norm())[None]
+        self._diagonal: list[float] = []
+        self._leaks: list[float] = []
+        self._next_check = 1
+        self.is_exhausted = False
+
+    @property
+    def newest(self) -> Tensor:
+        """The vector whose product is wanted next."""
+        return self._basis[len(self._diagonal)]
+
+    def grow(self, vector: Tensor) -> Krylov | None:
+        """Take in `Θ newest`. Now and then, and at the end, return the space so far."""
+        diagonal, leaks = self._diagonal, self._leaks
+        diagonal.append(float(vector @ self.newest))
+        size = len(diagonal)
+        basis = self._basis[:size]
         for _ in range(2):  # one pass leaves the basis only roughly orthogonal
-            vector = vector - (basis[:size] @ vector) @ basis[:size]
+            vector = vector - (basis @ vector) @ basis
         leaks.append(float(vector.norm()))
         if not math.isfinite(leaks[-1]):
             raise NumericalError("The kernel is not finite: the model's gradients overflow.")
-        exhausted = size == limit or leaks[-1] <= rounding * max(diagonal)
-        if exhausted or size == next_yield:
-            tridiagonal = np.diag(diagonal) + np.diag(leaks[:-1], -1)
-            yield Krylov(basis[:size], *np.linalg.eigh(tridiagonal), leak=leaks[-1])
-            next_yield += max(8, size // 8)
-        if exhausted:
-            return
-        if size == len(basis):
-            basis = torch.cat([basis, torch.empty_like(basis[: limit - size])])
-        basis[size] = vector / leaks[-1]
+        self.is_exhausted = size == self._limit or leaks[-1] <= self._rounding * max(diagonal)
+        if not self.is_exhausted:
+            if size == len(self._basis):
+                self._basis = torch.cat([basis, torch.empty_like(basis[: self._limit - size])])
+            self._basis[size] = vector / leaks[-1]
+            if size < self._next_check:
+                return None
+        self._next_check += max(8, size // 8)
+        tridiagonal = np.diag(diagonal) + np.diag(leaks[:-1], -1)
+        return Krylov(self._basis[:size], *np.linalg.eigh(tridiagonal), leak=leaks[-1])
+
+
+def lanczos(product: Product, start: Tensor, rounding: float) -> Iterator[Krylov]:
+    """Yield ever larger Krylov spaces of `start`, until they hold all that `product` can reach."""
+    iteration = _Iteration(start, rounding)
+    while not iteration.is_exhausted:
+        if space := iteration.grow(product(iteration.newest)):
+            yield space
 
 
 def top_eigenvalue(product: Product, start: Tensor, rounding: float) -> float:
@@ -82,84 +110,71 @@ def top_eigenvalue(product: Product, start: Tensor, rounding: float) -> float:
 def descend_by_lanczos(
     product: Product, residual: Tensor, training: Training, learning_rate: float
 ) -> tuple[Tensor, Fit]:
-    """Return the `α` that stepping would reach from the flat `residual`, and how it would end.
+    """Return the `α` that stepping would reach from the flat `residual`, and how it would end."""
+    descent = Descent(residual, training, learning_rate)
+    return descend_together(lambda vectors: list(map(product, vectors)), [descent])[0]
 
-    The space grows until the true residual, from one more product, agrees with the small
-    matrix's: that alone can report a loss that the full problem has not reached.
+
+def descend_together(
+    products: Products, descents: Sequence[Descent], at_once: bool = True
+) -> list[tuple[Tensor, Fit]]:
+    """Return what `descend_by_lanczos` gives for each descent, to the bit.
+
+    Descents from equal residuals, such as those to several stopping losses, share one space. With
+    `at_once`, all spaces grow side by side, so that one pass over the kernel serves them all.
     """
-    rounding = torch.finfo(residual.dtype).eps
-    tolerance = math.sqrt(rounding)
-    residual = residual.double()
-    norm = float(residual.norm())
-    if norm == 0:
-        return residual, Fit(steps=0, loss=0.0, converged=True)
+    results: dict[int, tuple[Tensor, Fit]] = {}
+    pending: list[tuple[_Iteration, list[int]]] = []
+    for place, (residual, _, _) in enumerate(descents):
+        twins = (places for _, places in pending if residual.equal(descents[places[0]].residual))
+        if not residual.any():
+            results[place] = residual.double(), Fit(steps=0, loss=0.0, converged=True)
+        elif places := next(twins, None):
+            places.append(place)
+        else:
+            pending.append((_Iteration(residual.double(), _rounding(residual)), [place]))
     progress = Progress("Lanczos iterations", TYPICAL_ITERATIONS)
-    for space in lanczos(product, residual, rounding):
-        first = norm * space.eigenvectors[0]
-        alpha, fit = _descend_diagonal(
-            space.eigenvalues, first, len(residual), training, learning_rate
-        )
-        remaining = first - space.eigenvalues * alpha
-        product_error = 4 * rounding * space.eigenvalues[-1] * np.linalg.norm(alpha)
-        allowed = 3 * tolerance * np.linalg.norm(remaining) + product_error
-        # The mismatch in exact arithmetic; it saves the product while the space is far too small.
-        if space.leak * abs(space.eigenvectors[-1] @ alpha) <= allowed:
-            solution = space.lift(alpha)
-            if (residual - product(solution) - space.lift(remaining)).norm() <= 2 * allowed:
-                return solution, fit
-        size = len(alpha)
-        progress.report(size, total=max(TYPICAL_ITERATIONS, size + size // 4))
-    raise NumericalError(
-        f"The linearised fit did not settle in {len(alpha):,} Lanczos iterations. "
-        "Standardise the inputs, stop earlier, or use a float64 model."
+    while pending:
+        active = pending if at_once else pending[:1]
+        vectors = products([iteration.newest for iteration, _ in active])
+        for (iteration, places), vector in zip(active, vectors, strict=True):
+            if not (space := iteration.grow(vector)):
+                continue
+            for place in list(places):
+                if settled := _settle(products, space, descents[place]):
+                    results[place] = settled
+                    places.remove(place)
+            size = len(space.basis)
+            if places and iteration.is_exhausted:
+                raise NumericalError(
+                    f"The linearised fit did not settle in {size:,} Lanczos iterations. "
+                    "Standardise the inputs, stop earlier, or use a float64 model."
+                )
+            progress.report(size, total=max(TYPICAL_ITERATIONS, size + size // 4))
+        pending = [(iteration, places) for iteration, places in pending if places]
+    return [results[place] for place in range(len(descents))]
+
+
+def _settle(products: Products, space: Krylov, descent: Descent) -> tuple[Tensor, Fit] | None:
+    """Return the descent within `space`, if its true residual agrees with the small matrix's.
+
+    The small matrix alone can report a loss that the full problem has not reached.
+    """
+    rounding, residual = _rounding(descent.residual), descent.residual.double()
+    first = float(residual.norm()) * space.eigenvectors[0]
+    alpha, fit = descend_diagonal(
+        space.eigenvalues, first, len(residual), descent.training, descent.learning_rate
     )
+    remaining = first - space.eigenvalues * alpha
+    product_error = 4 * rounding * space.eigenvalues[-1] * np.linalg.norm(alpha)
+    allowed = 3 * math.sqrt(rounding) * np.linalg.norm(remaining) + product_error
+    # The mismatch in exact arithmetic; it saves the product while the space is far too small.
+    if space.leak * abs(space.eigenvectors[-1] @ alpha) > allowed:
+        return None
+    solution = space.lift(alpha)
+    mismatch = residual - products([solution])[0] - space.lift(remaining)
+    return (solution, fit) if mismatch.norm() <= 2 * allowed else None
 
 
-def _descend_diagonal(
-    eigenvalues: np.ndarray, first: np.ndarray, size: int, training: Training, rate: float
-) -> tuple[np.ndarray, Fit]:
-    """Run momentum descent on a diagonal kernel, from the residual `first`."""
-    limit = training.step_limit(steps_per_epoch=1)
-    state = np.tile([0.0, 0.0, 1.0], (len(eigenvalues), 1))
-    step = 0
-    for advances in _stretches(eigenvalues, size, training, rate):
-        span = min(len(advances) - 1, limit + 1 - step)
-        alphas = first * np.einsum("tkj,kj->tk", advances[:span, :, 0], state)
-        losses = np.square(first - eigenvalues * alphas).sum(axis=1) / size
-        below = np.flatnonzero(losses < training.loss_threshold)
-        if below.size or step + span > limit:
-            break
-        state = np.einsum("kij,kj->ki", advances[-1], state)
-        step += span
-    last = int(below[0]) if below.size else span - 1
-    converged = bool(below.size) or not training.loss_threshold
-    return alphas[last], Fit(step + last, float(losses[last]), converged)
-
-
-def _stretches(
-    eigenvalues: np.ndarray, size: int, training: Training, rate: float
-) -> Iterator[np.ndarray]:
-    """Yield, without end, the step matrices of each stretch of equal steps."""
-    for step in range(training.warmup_steps):
-        yield _step_powers(eigenvalues, size, training, rate * training.warmup_share(step), 1)
-    yield from repeat(_step_powers(eigenvalues, size, training, rate, STEPS_AT_ONCE))
-
-
-def _step_powers(
-    eigenvalues: np.ndarray, size: int, training: Training, rate: float, steps: int
-) -> np.ndarray:
-    """Return the matrices that advance each `(α, momentum, 1)` by 0 to `steps` steps."""
-    beta = training.momentum
-    curvature = 2 * eigenvalues / size + 2 * training.ridge
-    stable = 2 * (1 + beta) / ((1 + 2 * beta) if training.nesterov else 1)
-    if rate * curvature[-1] > stable:
-        raise divergence(rate, f"the kernel allows {stable / curvature[-1]:.3g} at most")
-    gradient = np.stack([curvature, 0 * curvature, np.full_like(curvature, -2 / size)], axis=1)
-    momentum = gradient + np.array([0, beta, 0])
-    update = gradient + beta * momentum if training.nesterov else momentum
-    constant = np.broadcast_to([0.0, 0.0, 1.0], gradient.shape)
-    step = np.stack([np.array([1, 0, 0]) - rate * update, momentum, constant], axis=1)
-    powers = np.stack([np.broadcast_to(np.eye(3), step.shape), step])
-    while len(powers) <= steps:
-        powers = np.concatenate([powers, powers[1:] @ powers[-1]])
-    return powers
+def _rounding(residual: Tensor) -> float:
+    return torch.finfo(residual.dtype).eps

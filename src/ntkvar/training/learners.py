@@ -82,7 +82,8 @@ class KernelLearner:
             # Gathering the rows first would copy megabytes that are read only once.
             values = torch.stack([self._kernel[row].mv(alpha) for row in rows.tolist()])
         else:
-            values = self._kernel[rows] @ alpha
+            batch = self._kernel.index_select(0, rows) if isinstance(rows, Tensor) else self._kernel
+            values = batch @ alpha
         loss, slope = _with_slope(loss_of, values)
         return loss, [spread(slope, rows, self._alpha)]
 
@@ -91,7 +92,13 @@ def spread(values: Tensor, rows: Rows, like: Tensor) -> Tensor:
     """Return a tensor with a row for each training point: `values` at `rows`, and else zero."""
     if isinstance(rows, slice):
         return values
-    return torch.zeros_like(like).index_put_((rows,), values)
+    # No row repeats, so the result is deterministic without the sort that would ensure it.
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(0)
+    try:
+        return torch.zeros_like(like).index_put_((rows,), values)
+    finally:
+        torch.set_deterministic_debug_mode(mode)
 
 
 def _with_slope(loss_of: Loss, values: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,36 +6,63 @@ The variant chooses `g_j` and `θ_start`. The regime chooses whether the bracket
 or its linearisation's, and whether it is trained in full or mini-batches.
 """
 
-import copy
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training, Variant
+from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Regime, Training, Variant
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.draws import batch_norms, draw_model, freeze_statistics, require_random_factory
-from ntkvar.models.evaluation import Parameters, as_inputs, chunk_points
+from ntkvar.models.draws import draw_model, freeze_statistics, require_random_factory
+from ntkvar.models.evaluation import as_inputs, chunk_points
 from ntkvar.models.factory import ModelFactory
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches, Rows
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
 from ntkvar.training.functions import Member, Term, evaluate
-from ntkvar.training.lanczos import descend_by_lanczos, top_eigenvalue
-from ntkvar.training.learners import KernelLearner, NetworkLearner, TangentLearner
-from ntkvar.training.span import SpanLearner
-from ntkvar.training.stepping import Objective, descend
+from ntkvar.training.lanczos import Descent, top_eigenvalue
+from ntkvar.training.linearised import fit_by_steps, fit_without_steps
+from ntkvar.training.networks import block_size, train_block
+from ntkvar.training.objective import Objective
+from ntkvar.training.optimisers import ADAM_RATE
 from ntkvar.training.targets import as_targets, default_stop_loss
 
 CURVATURE_POINTS = 256
 # As a share of 1 / curvature. Descent is stable up to at least 4/3; the margin is for draws with
 # a larger kernel than θ_c's, and for networks that sharpen as they train.
 DEFAULT_STEP = 0.5
+# Indices whose linearised members are fitted together. Their networks are all held meanwhile.
+LINEARISED_BLOCK = 5
+
+
+class Wanted(NamedTuple):
+    """One member to train."""
+
+    variant: Variant
+    member: int
+    training: Training
+
+    @property
+    def starts_shared(self) -> bool:
+        """Whether it starts from `θ_c`."""
+        return self.variant in ("a", "i")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A member before training: `θ_start`, and the terms that stay fixed."""
+
+    start: nn.Module
+    fixed: list[Term]
+    initial_fit: Fit | None
+    """How fitting `g_j` ended, for variant `i`."""
+    objective: Objective
 
 
 class MemberTrainer:
@@ -82,33 +109,85 @@ class MemberTrainer:
         checkpoint: Checkpoint | None = None,
     ) -> Member:
         """Train member `index`."""
+        return next(self.train_many([(variant, index)], regime, training, checkpoint))[1]
+
+    def train_many(
+        self,
+        wanted: Sequence[tuple[Variant, int]],
+        regime: Regime,
+        training: Training,
+        checkpoint: Checkpoint | None = None,
+    ) -> Iterator[tuple[tuple[Variant, int], Member]]:
+        """Yield each `(variant, index)` with its member, in the order in which they finish.
+
+        A `checkpoint` serves every block, so one that stores anything is for a single block.
+        """
+        requests = [Wanted(variant, index, training) for variant, index in wanted]
+        for block in self.blocks(requests, regime):
+            for (variant, index, _), member in self.train_block(block, regime, checkpoint).items():
+                yield (variant, index), member
+
+    def blocks(self, wanted: Sequence[Wanted], regime: Regime) -> list[list[Wanted]]:
+        """Return the members in the groups that are trained together. No bit depends on these."""
+        trainings = dict.fromkeys(one.training for one in wanted)
+        sizes = {training: self._stack_size(regime, training) for training in trainings}
+
+        def block_of(one: Wanted) -> Hashable:
+            if _needs_no_steps(regime, one.training):
+                return one.member // LINEARISED_BLOCK
+            return one.variant, one.member // sizes[one.training], one.training
+
+        blocks: dict[Hashable, list[Wanted]] = {}
+        for one in sorted(dict.fromkeys(wanted), key=lambda one: one.member):
+            blocks.setdefault(block_of(one), []).append(one)
+        return list(blocks.values())
+
+    def train_block(
+        self, block: list[Wanted], regime: Regime, checkpoint: Checkpoint | None = None
+    ) -> dict[Wanted, Member]:
+        """Train one of the groups that `blocks` returns."""
+        training = block[0].training
         if training.converged and regime != "lin":
             raise InputError(f"converged is for the regime lin, not {regime}.")
+        if _needs_no_steps(regime, training):
+            return self._without_steps(block)
+        plans = {one: self._plan(one, regime) for one in block}
+        first = plans[block[0]]
+        rate = self.step_size(training, first.objective.batches.batch_size)
+        if "lin" in regime:
+            direction, fit = fit_by_steps(self._start(block[0]), first.objective, rate, checkpoint)
+            return {block[0]: self._member(first, Term(first.start, direction), fit)}
+        # A stack always has its full size, and a member its own place. Copies fill the gaps.
+        size = self._stack_size(regime, training)
+        places = {one.member % size: plan for one, plan in plans.items()}
+        starts = [(p.start, p.objective) for p in (places.get(at, first) for at in range(size))]
+        trained = train_block(starts, rate, self._memory_mb, checkpoint)
+        return {
+            one: self._member(plan, Term(model), fit)
+            for one, plan in plans.items()
+            for model, fit in [trained[one.member % size]]
+        }
+
+    def objective(
+        self, regime: Regime, index: int, training: Training, fixed: Sequence[Term] = ()
+    ) -> Objective:
+        """Return what member `index` descends, on top of the `fixed` terms."""
         targets, classes = as_targets(self._y, len(self.x), self.shared.n_outputs, training)
         if training.stop_loss is None:
             stop_loss = default_stop_loss(targets, classes is not None, training)
             training = training.model_copy(update={"stop_loss": stop_loss})
-        targets = targets.to(self.shared.like)
-        start = self.shared if variant in ("a", "i") else self.initial(index)
-        fixed, jitter = self._initial_function(variant, index)
-        if regime in ("gd", "sgd"):
-            # For a plain member, g_j and f(·, θ_start) cancel.
-            fixed = [] if variant == "plain" else [*fixed, Term(start.model, sign=-1)]
-        batch_size = training.batch_size if regime in ("sgd", "sgd-lin") else None
+        batch_size = training.batch_size if "sgd" in regime else None
         batch_seed = derive_seed(self._seed, "batches", index)
         batches = Batches(self.x, batch_size, training.augment, batch_seed)
-        objective = Objective(batches, targets, self._offset(fixed, training), training)
-        if regime in ("gd", "sgd"):
-            trained, fit = self._train_network(start.model, objective, checkpoint)
-        else:
-            direction, fit = self._train_linearised(start, objective, checkpoint)
-            trained = Term(start.model, direction)
-        return Member([*fixed, trained], replace(fit, jitter=max(jitter, fit.jitter)), self._chunk)
+        # A kernel's right-hand side keeps the full precision, as the kernel does.
+        precision = "float32" if "lin" in regime else training.precision
+        offset = self._offset(list(fixed), training.augment, precision)
+        return Objective(batches, targets.to(self.shared.like), offset, training, self._chunk)
 
     def step_size(self, training: Training, batch_size: int | None) -> float:
         """Return the size of the steps, the same for all members."""
-        if training.learning_rate:
-            return training.learning_rate * training.step_factor
+        if training.learning_rate or training.optimizer != "sgd":
+            return (training.learning_rate or ADAM_RATE) * training.step_factor
         points = min(CURVATURE_POINTS, batch_size or CURVATURE_POINTS)
         if points not in self._top_eigenvalues:
             sample = self.x[:: math.ceil(len(self.x) / points)]
@@ -132,59 +211,90 @@ class MemberTrainer:
         rounding = torch.finfo(kernel.like.dtype).eps
         return top_eigenvalue(kernel.product_by_passes, start.to(sample.device), rounding)
 
-    def _initial_function(self, variant: Variant, index: int) -> tuple[list[Term], float]:
-        """Return the terms of `g_j`, and the jitter that they took."""
-        if variant == "c":
-            return [], 0.0
-        if variant == "d":
-            return [Term(self._draw("independent", index))], 0.0
-        own = self.initial(index)
-        if variant != "i":
-            return [Term(own.model)], 0.0
-        factor = own.factor()
-        alpha = factor.solve(evaluate([Term(own.model)], self.x, self._chunk).flatten())
-        return [Term(own.model, own.pull_back(alpha))], factor.jitter
+    def _start(self, one: Wanted) -> Linearisation:
+        return self.shared if one.starts_shared else self.initial(one.member)
 
-    def _offset(self, fixed: list[Term], training: Training) -> Callable[[Tensor, Rows], Tensor]:
+    def _stack_size(self, regime: Regime, training: Training) -> int:
+        if "lin" in regime:
+            return 1
+        return block_size((self.shared.model, self.objective(regime, 0, training)), self._memory_mb)
+
+    def _plan(self, one: Wanted, regime: Regime) -> _Plan:
+        fixed: list[Term] = []
+        initial_fit, start = None, self._start(one).model
+        if one.variant == "d":
+            fixed = [Term(self._draw("independent", one.member))]
+        elif one.variant == "i":
+            ((fixed, initial_fit),) = self._fitted_initial_functions([one])
+        elif one.variant != "c":
+            fixed = [Term(self.initial(one.member).model)]
+        if "lin" not in regime:
+            # For a plain member, g_j and f(·, θ_start) cancel.
+            fixed = [] if one.variant == "plain" else [*fixed, Term(start, sign=-1)]
+        return _Plan(
+            start, fixed, initial_fit, self.objective(regime, one.member, one.training, fixed)
+        )
+
+    def _fitted_initial_functions(self, same: list[Wanted]) -> list[tuple[list[Term], Fit]]:
+        """Return `g_j` of variant `i`: `θ_j`'s linearisation, fitted to its own first outputs."""
+        own = self.initial(same[0].member)
+        outputs = evaluate([Term(own.model)], self.x, self._chunk).flatten()
+        descents = [
+            self._descent(outputs, self.objective("lin", one.member, one.training).training)
+            if one.training.fit_initial == "stopped"
+            else self._descent(outputs, Training(converged=True))
+            for one in same
+        ]
+        return [([Term(own.model, moved)], fit) for moved, fit in fit_without_steps(own, descents)]
+
+    def _without_steps(self, block: list[Wanted]) -> dict[Wanted, Member]:
+        """Fit what needs each `θ_j`'s kernel while it is held, and then what needs `θ_c`'s."""
+        members: dict[Wanted, Member] = {}
+        waiting: dict[Wanted, _Plan] = {}
+
+        def fit(start: Linearisation, plans: dict[Wanted, _Plan]) -> None:
+            objectives = (plan.objective for plan in plans.values())
+            descents = [
+                self._descent((o.targets - o.whole_offset()).flatten(), o.training)
+                for o in objectives
+            ]
+            for one, (moved, end) in zip(plans, fit_without_steps(start, descents), strict=True):
+                members[one] = self._member(plans[one], Term(start.model, moved), end)
+
+        for index in dict.fromkeys(one.member for one in block):
+            mine = [one for one in block if one.member == index]
+            plans = {one: self._plan(one, "lin") for one in mine if one.variant != "i"}
+            if fitted := [one for one in mine if one.variant == "i"]:
+                functions = self._fitted_initial_functions(fitted)
+                for one, (fixed, end) in zip(fitted, functions, strict=True):
+                    objective = self.objective("lin", index, one.training, fixed)
+                    plans[one] = _Plan(self.shared.model, fixed, end, objective)
+            fit(self.initial(index), {one: p for one, p in plans.items() if not one.starts_shared})
+            waiting |= {one: plan for one, plan in plans.items() if one.starts_shared}
+        fit(self.shared, waiting)
+        return {one: members[one] for one in block}
+
+    def _descent(self, residual: Tensor, training: Training) -> Descent:
+        rate = 0.0 if training.converged else self.step_size(training, None)
+        return Descent(residual, training, rate)
+
+    def _member(self, plan: _Plan, trained: Term, fit: Fit) -> Member:
+        if initial := plan.initial_fit:
+            converged, jitter = fit.converged and initial.converged, max(fit.jitter, initial.jitter)
+            fit = replace(fit, converged=converged, jitter=jitter)
+        return Member([*plan.fixed, trained], fit, self._chunk, plan.objective.training.precision)
+
+    def _offset(
+        self, fixed: list[Term], augment: bool, precision: Precision
+    ) -> Callable[[Tensor, Rows], Tensor]:
         if not fixed:
             zero = self.shared.like.new_zeros(())
             return lambda x, rows: zero
-        if training.augment:
-            return lambda x, rows: evaluate(fixed, x, self._chunk)
-        on_training_set = evaluate(fixed, self.x, self._chunk)
+        if augment:
+            return lambda x, rows: evaluate(fixed, x, self._chunk, precision)
+        on_training_set = evaluate(fixed, self.x, self._chunk, precision)
         return lambda x, rows: on_training_set[rows]
 
-    def _train_network(
-        self, start: nn.Module, objective: Objective, checkpoint: Checkpoint | None
-    ) -> tuple[Term, Fit]:
-        model = copy.deepcopy(start).train()
-        objective = replace(objective, chunk=None if batch_norms(model) else self._chunk)
-        rate = self.step_size(objective.training, objective.batches.batch_size)
-        span = SpanLearner.of(model, self.x, objective.training, self._memory_mb)
-        fit = descend(span or NetworkLearner(model), objective, rate, checkpoint)
-        if span:
-            span.write_weights()
-        return Term(model.eval()), fit
 
-    def _train_linearised(
-        self, start: Linearisation, objective: Objective, checkpoint: Checkpoint | None
-    ) -> tuple[Parameters, Fit]:
-        training, batches = objective.training, objective.batches
-        if training.is_least_squares and batches.batch_size is None:
-            residual = (objective.targets - objective.offset(self.x, slice(None))).flatten()
-            if training.converged:
-                factor = start.factor(training.ridge * start.size)
-                alpha = factor.solve(residual)
-                loss = (alpha * (training.ridge * start.size + factor.jitter)).square().mean()
-                fit = Fit(steps=None, loss=float(loss), converged=True, jitter=factor.jitter)
-            else:
-                rate = self.step_size(training, None)
-                alpha, fit = descend_by_lanczos(start.product, residual, training, rate)
-            return start.pull_back(alpha), fit
-        learner: KernelLearner | TangentLearner
-        if start.matrix_fits and not training.augment and not training.weight_decay:
-            learner = KernelLearner(start)
-        else:
-            learner, objective = TangentLearner(start.model), replace(objective, chunk=self._chunk)
-        fit = descend(learner, objective, self.step_size(training, batches.batch_size), checkpoint)
-        return learner.direction(), fit
+def _needs_no_steps(regime: Regime, training: Training) -> bool:
+    return regime == "lin" and (training.converged or training.is_polynomial)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ntkvar.config.training import Training
 from ntkvar.kernels.layers import find_layers
+from ntkvar.models.chain import is_altered
 from ntkvar.models.evaluation import MEGABYTE, evaluation_mode, outputs
 from ntkvar.models.parameterised import Scale
 from ntkvar.training.batches import Rows
@@ -35,17 +36,16 @@ class SpanLearner:
     @classmethod
     def of(cls, model: nn.Module, x: Tensor, training: Training, memory_mb: float) -> Self | None:
         """Return the learner, or None where it would be inexact or slower."""
-        if training.augment or training.weight_decay:
+        if training.precision == "bfloat16":  # in which α cancels too heavily
             return None
-        if type(model) is not nn.Sequential or _has_hooks(model):
+        if type(model) is not nn.Sequential or is_altered(model):
             return None
         modules = list(model)
         first = next(i for i, m in enumerate(modules) if type(m) not in (nn.Flatten, Scale))
         layer = modules[first]
-        if not isinstance(layer, nn.Linear) or _has_hooks(layer):
+        if not isinstance(layer, nn.Linear) or is_altered(layer):
             return None
-        few_points = len(x) <= MAX_POINTS_PER_INPUT * layer.in_features
-        if not few_points or len(x) ** 2 * x.itemsize > memory_mb * MEGABYTE:
+        if not span_pays(len(x), layer.in_features, x.itemsize, training, memory_mb):
             return None
         with evaluation_mode(model):
             is_exact = any(found.module is layer for found in find_layers(model, x))
@@ -70,6 +70,9 @@ class SpanLearner:
             self._layer.bias.add_(self._alpha.sum(dim=0))
 
 
-def _has_hooks(module: nn.Module) -> bool:
-    forward = module._forward_pre_hooks or module._forward_hooks
-    return bool(forward or module._backward_pre_hooks or module._backward_hooks)
+def span_pays(
+    points: int, inputs: int, itemsize: int, training: Training, memory_mb: float
+) -> bool:
+    """Whether steps in the span are exact, cheaper, and within the memory budget."""
+    fits = points**2 * itemsize <= memory_mb * MEGABYTE
+    return training.stays_in_span and points <= MAX_POINTS_PER_INPUT * inputs and fits

@@ -1,0 +1,73 @@
+"""Activations with their derivatives written out, for passes that do without autograd."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+aten = torch.ops.aten
+
+Derivative = Callable[[Tensor], Tensor]
+"""Multiplies by the activation's slope at each entry, which serves forwards and backwards."""
+
+
+class Softplus(nn.Softplus):
+    """torch's softplus, with a quicker formula for training on a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training and input.is_cpu and not torch._C._are_functorch_transforms_active():
+            return _QuickSoftplus.apply(input, self.beta)
+        return super().forward(input)
+
+
+class _QuickSoftplus(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, beta: float) -> Tensor:
+        ctx.save_for_backward(z)
+        ctx.save_for_forward(z)
+        ctx.beta = beta
+        return _quick_softplus(z, beta)
+
+    @staticmethod
+    def backward(ctx: Any, *tangents: Tensor) -> tuple[Tensor, None]:
+        return _QuickSoftplus.jvp(ctx, *tangents), None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        return aten.softplus_backward(tangents[0], *ctx.saved_tensors, ctx.beta, 20)
+
+
+def _quick_softplus(z: Tensor, beta: float) -> Tensor:
+    # torch's own calls log1p, which takes a CPU several times as long as all of this.
+    remainder = z.abs().mul_(beta).sigmoid_().log_()
+    return z.clamp(min=0).sub_(remainder, alpha=1 / beta)
+
+
+def _softplus(module: Any, z: Tensor) -> tuple[Tensor, Derivative]:
+    is_ours = z.is_cpu and type(module) is Softplus
+    values = _quick_softplus(z, module.beta) if is_ours else module(z)
+    return values, lambda t: aten.softplus_backward(t, z, module.beta, module.threshold)
+
+
+def _relu(module: Any, z: Tensor) -> tuple[Tensor, Derivative]:
+    values = module(z)
+    return values, lambda t: aten.threshold_backward(t, values, 0)
+
+
+def _tanh(module: Any, z: Tensor) -> tuple[Tensor, Derivative]:
+    values = module(z)
+    return values, lambda t: aten.tanh_backward(t, values)
+
+
+def _gelu(module: Any, z: Tensor) -> tuple[Tensor, Derivative]:
+    return module(z), lambda t: aten.gelu_backward(t, z, approximate=module.approximate)
+
+
+WITH_DERIVATIVE: dict[type, Callable[[Any, Tensor], tuple[Tensor, Derivative]]] = {
+    Softplus: _softplus,
+    nn.Softplus: _softplus,
+    nn.ReLU: _relu,
+    nn.Tanh: _tanh,
+    nn.GELU: _gelu,
+}

@@ -1,0 +1,55 @@
+"""Training linearised models, each by the cheapest route that its settings allow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from ntkvar.config.training import Training
+from ntkvar.kernels.products import Linearisation
+from ntkvar.models.evaluation import Parameters
+from ntkvar.training.checkpoints import Checkpoint
+from ntkvar.training.fit import Fit
+from ntkvar.training.lanczos import Descent, descend_together
+from ntkvar.training.learners import KernelLearner, TangentLearner
+from ntkvar.training.objective import Objective, Single
+from ntkvar.training.stepping import descend
+
+Moved = tuple[Parameters, Fit]
+"""`θ_t − θ_start`, and how training ended."""
+
+
+def fit_without_steps(start: Linearisation, descents: Sequence[Descent]) -> list[Moved]:
+    """Fit several residuals in full batches, sharing each pass over the kernel."""
+    stopped = [descent for descent in descents if not descent.training.converged]
+    # Side by side, their bases take more memory, which only a stored kernel repays.
+    solved = iter(
+        descend_together(start.products, stopped, start.prefers_matrix) if stopped else ()
+    )
+    fits = (
+        _converged(start, residual, training) if training.converged else next(solved)
+        for residual, training, _ in descents
+    )
+    return [(start.pull_back(alpha), fit) for alpha, fit in fits]
+
+
+def fit_by_steps(
+    start: Linearisation, objective: Objective, rate: float, checkpoint: Checkpoint | None
+) -> Moved:
+    """Step the kernel's coefficients if it fits in memory, and else the weights."""
+    learner: KernelLearner | TangentLearner
+    if start.matrix_fits and objective.training.stays_in_span:
+        # The coefficients cancel heavily, so they take no lower precision.
+        training = objective.training.model_copy(update={"precision": "float32"})
+        learner, objective = KernelLearner(start), replace(objective, training=training, chunk=None)
+    else:
+        learner = TangentLearner(start.model)
+    (fit,) = descend(Single(learner, objective), rate, checkpoint)
+    return learner.direction(), fit
+
+
+def _converged(start: Linearisation, residual: Tensor, training: Training) -> tuple[Tensor, Fit]:
+    factor = start.factor(training.ridge * start.size)
+    alpha = factor.solve(residual)
+    loss = (alpha * (training.ridge * start.size + factor.jitter)).square().mean()
+    return alpha, Fit(steps=None, loss=float(loss), converged=True, jitter=factor.jitter)

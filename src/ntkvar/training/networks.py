@@ -1,0 +1,66 @@
+"""Training networks from given weights: dense ones as a stack, and any other by autograd."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import nn
+
+from ntkvar.models.draws import batch_norms
+from ntkvar.models.memory_layout import reorder_filters
+from ntkvar.training.checkpoints import Checkpoint
+from ntkvar.training.fit import Fit
+from ntkvar.training.learners import NetworkLearner
+from ntkvar.training.objective import Objective, Single
+from ntkvar.training.span import SpanLearner
+from ntkvar.training.stack import Stack, stack_size
+from ntkvar.training.stepping import descend
+
+Start = tuple[nn.Module, Objective]
+"""A network, which is copied and never changed, and what it is to descend."""
+Trained = tuple[nn.Module, Fit]
+
+
+def block_size(start: Start, memory_mb: float) -> int:
+    """Return how many networks like this one `train_block` takes."""
+    return stack_size(*start, memory_mb) or 1
+
+
+def train_networks(starts: Sequence[Start], rate: float, memory_mb: float) -> list[Trained]:
+    """Train any number of networks of one shape and the same settings, in full blocks."""
+    size = block_size(starts[0], memory_mb)
+    blocks = (starts[at : at + size] for at in range(0, len(starts), size))
+    return [trained for block in blocks for trained in train_block(block, rate, memory_mb)]
+
+
+def train_block(
+    starts: Sequence[Start], rate: float, memory_mb: float, checkpoint: Checkpoint | None = None
+) -> list[Trained]:
+    """Train up to `block_size` networks. One's bits depend on its place and on their number."""
+    if not stack_size(*starts[0], memory_mb):
+        (start,) = starts
+        return [_by_autograd(*start, rate, memory_mb, checkpoint)]
+    stack = Stack([model for model, _ in starts], [objective for _, objective in starts], memory_mb)
+    fits = descend(stack, rate, checkpoint)
+    models = [copy.deepcopy(model) for model, _ in starts]
+    for place, model in enumerate(models):
+        stack.write_weights(place, model)
+    return list(zip(models, fits, strict=True))
+
+
+def _by_autograd(
+    start: nn.Module,
+    objective: Objective,
+    rate: float,
+    memory_mb: float,
+    checkpoint: Checkpoint | None,
+) -> Trained:
+    model = copy.deepcopy(start).train()
+    reorder_filters(model)
+    if batch_norms(model):
+        objective = replace(objective, chunk=None)
+    span = SpanLearner.of(model, objective.batches.x, objective.training, memory_mb)
+    (fit,) = descend(Single(span or NetworkLearner(model), objective), rate, checkpoint)
+    if span:
+        span.write_weights()
+    return model.eval(), fit

@@ -1,0 +1,92 @@
+"""What one member descends, and the block of one that descends it by autograd."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ntkvar.config.training import Training
+from ntkvar.devices import forward_passes
+from ntkvar.training.batches import Batches, Draw, Rows
+from ntkvar.training.learners import Learner
+from ntkvar.training.optimisers import OPTIMISERS
+from ntkvar.training.targets import mean_loss
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The loss of `offset + learner` against `targets`."""
+
+    batches: Batches
+    targets: Tensor
+    offset: Callable[[Tensor, Rows], Tensor]
+    """The part of the member that is not trained, on a batch's inputs and rows."""
+    training: Training
+    chunk: int | None = None
+    """Most points to differentiate at once; None where a batch must stay whole."""
+
+    def whole_offset(self) -> Tensor:
+        """Return the offset at every training point."""
+        return self.offset(self.batches.x, slice(None)).expand_as(self.targets)
+
+    def gradients(self, learner: Learner, x: Tensor, rows: Rows) -> tuple[Tensor, list[Tensor]]:
+        """Return a batch's loss and gradients."""
+        if self.chunk is None or len(x) <= self.chunk:
+            return self._share(learner, x, rows, 1.0)
+        indices = torch.arange(len(self.targets), device=x.device)[rows]
+        shares = (
+            self._share(learner, part, part_rows, len(part) / len(x))
+            for part, part_rows in zip(x.split(self.chunk), indices.split(self.chunk), strict=True)
+        )
+        loss, gradients = next(shares)
+        for more_loss, more_gradients in shares:
+            loss, gradients = loss + more_loss, list(torch._foreach_add(gradients, more_gradients))
+        return loss, gradients
+
+    def _share(
+        self, learner: Learner, x: Tensor, rows: Rows, weight: float
+    ) -> tuple[Tensor, list[Tensor]]:
+        offset, targets = self.offset(x, rows), self.targets[rows]
+
+        def loss_of(values: Tensor) -> Tensor:
+            return weight * mean_loss(offset + values.to(targets), targets, self.training)
+
+        with forward_passes(self.training.precision, targets.device):
+            return learner.gradients(x, rows, loss_of)
+
+
+class Single:
+    """A block of one member, for any learner and optimiser."""
+
+    size = 1
+
+    def __init__(self, learner: Learner, objective: Objective) -> None:
+        self._learner, self.objective, training = learner, objective, objective.training
+        self._start = [p.detach().clone() for p in learner.parameters if training.ridge]
+        self._optimiser = OPTIMISERS[training.optimizer](learner.parameters, training)
+        self._gradients: list[Tensor] = []
+        self.state = [*learner.parameters, *learner.buffers, *self._optimiser.state]
+        self.has_statistics = bool(learner.buffers)
+
+    def draws(self, epoch: int) -> list[Draw]:
+        return self.objective.batches.draws(epoch)
+
+    def differentiate(self, draw: Draw) -> Tensor:
+        rows, x = self.objective.batches.cut(draw)
+        loss, self._gradients = self.objective.gradients(self._learner, x, rows)
+        return loss
+
+    def update(self, rate: Tensor, stopped: Tensor) -> None:
+        # Let go of the gradients, so that the next ones reuse memory that is still in the cache.
+        gradients, self._gradients = self._gradients, []
+        parameters, ridge = self._learner.parameters, self.objective.training.ridge
+        if ridge:
+            moved = torch._foreach_sub(parameters, self._start)
+            gradients = list(torch._foreach_add(gradients, moved, alpha=2 * ridge))
+        # The fused kernel walks memory in order, so each gradient needs its parameter's layout.
+        gradients = [
+            g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
+            for g, p in zip(gradients, parameters, strict=True)
+        ]
+        self._optimiser.update(gradients, rate, stopped[0])
