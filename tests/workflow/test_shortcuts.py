@@ -1,0 +1,36 @@
+"""The target `shortcuts`, in the real workflow."""
+
+import pandas as pd
+import pytest
+
+from ntkvar.report.frames import read_tidy
+from ntkvar.report.record import Record
+from tests.workflow.project import Project
+
+pytestmark = pytest.mark.workflow
+
+
+def test_a_side_that_a_table_has_run_gives_its_numbers_and_is_not_trained_again(tmp_path):
+    project = Project(tmp_path, {"scale": "test", "rows": "gd-c,L2"})
+    true_steps = {"step_factor": 1, "warmup_steps": 0}
+    project.configure(experiments={"table6": {"regimes": {"gd": {"training": true_steps}}}})
+    project.run("table6")
+    store = project.results / "members"
+    before = {file: file.stat().st_mtime_ns for file in store.iterdir()}
+
+    project.configure(experiments={"table6": {"regimes": {"gd": {"training": {"step_factor": 4}}}}})
+    project.configure(experiments={"shortcuts": {"tables": ["table3", "table6"]}})
+    project.run("shortcuts", "table3")
+    after = {file: file.stat().st_mtime_ns for file in store.iterdir()}
+    assert before.items() < after.items()
+    assert len(after) == 2 * len(before)
+    assert not (project.results / "cells" / "shortcuts-table3-fast").exists()
+
+    lines = pd.read_csv(project.outputs / "shortcuts.csv", index_col="table")
+    for name, side in (("table6", "true"), ("table3", "fast")):
+        table = read_tidy(project.outputs / f"{name}.csv")
+        assert lines.loc[name, side].tolist() == pytest.approx(table["mean"].tolist())
+        assert lines.loc[name, "effect"].any()
+    assert set(lines.loc["table6", "shortcut"]) == {"step_factor 4 (at another size)"}
+    assert Record.load(project.outputs / "shortcuts.json").name == "shortcuts"
+    assert not list(project.outputs.glob("shortcuts-*.csv"))
