@@ -220,7 +220,7 @@ def test_the_latex_compiles(folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [(lambda m: m[:-1], "member 2 of lin-c are missing"), (lambda m: m + m[:1], "repeated")],
+    [(lambda m: m[:-1], "member 1 of gd-c are missing"), (lambda m: m + m[:1], "repeated")],
 )
 def test_a_table_is_never_made_of_the_wrong_members(tmp_path, change, message):
     with pytest.raises(DataError, match=message):

@@ -18,6 +18,8 @@ Score = Literal[
 ]
 
 METRIC_COLUMNS = ("variance", "accuracy", "rmse")
+# The most members that are trained together.
+LARGEST_BLOCK = 20
 
 
 class RowGroup(Settings):
@@ -125,7 +127,7 @@ class EnsembleTable(Experiment):
         return self.model_copy(update={"regimes": groups})
 
     def jobs(self) -> list[list[MemberSpec]]:
-        """Return each job's members, ordered so that a larger ensemble only appends."""
+        """Return each job's members, with those that share a block or a kernel side by side."""
         groups, rows = self.regimes, self.rows()
         specs = [
             MemberSpec(
@@ -138,11 +140,18 @@ class EnsembleTable(Experiment):
                 data=groups[key].data,
                 training=groups[key].training,
             )
-            for index in range(max(group.members for group in groups.values()))
-            for repeat in range(max(group.repeats for group in groups.values()))
             for row, (key, variant) in rows.items()
-            if index < groups[key].members and repeat < groups[key].repeats
+            for repeat in range(groups[key].repeats)
+            for index in range(groups[key].members)
         ]
+
+        def place(spec: MemberSpec) -> tuple[int, ...]:
+            # Trained members of a row form a block; linearised ones of an index share a kernel.
+            kernel = spec.index if "lin" in spec.regime else 0
+            group, row = list(groups).index(rows[spec.row][0]), list(rows).index(spec.row)
+            return spec.index // LARGEST_BLOCK, spec.repeat, group, kernel, row, spec.index
+
+        specs.sort(key=place)
         starts = range(0, len(specs), self.members_per_job)
         return [specs[start : start + self.members_per_job] for start in starts]
 
