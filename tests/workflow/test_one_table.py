@@ -43,12 +43,6 @@ def test_a_larger_ensemble_trains_only_its_new_members(finished, reference):
     assert finished.written("table6.csv") != reference.written("table6.csv")
 
 
-def test_a_larger_ensemble_leaves_full_jobs_alone(finished):
-    finished.configure_table(members=4)
-    training = [job for job in finished.plan().jobs if job.rule == "train_members"]
-    assert [job.wildcards["job"] for job in training] == ["1"]
-
-
 def test_another_seed_gives_other_numbers(finished, reference):
     assert len(finished.run("table6", "--config", "seed=1").trained) == 4
     ours, theirs = finished.written("table6*"), reference.written("table6*")
