@@ -134,6 +134,19 @@ def test_one_row_with_another_score_and_a_shortcut(tmp_path):
     assert [claim.verdict for claim in record.claims] == ["inconclusive"] * 2
 
 
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [((1, 0.5, 2), "holds"), ((1, 2, 4), "fails"), ((1, 0.99, 1.01), "inconclusive")],
+)
+def test_one_repeat_orders_the_variants_only_beyond_its_noise(tmp_path, gains, verdict):
+    block = {"data": {"train": "own"}, "regimes": ["lin"], "variants": ["plain", "c", "a"]}
+    table = EnsembleTable.parse({**PAPER, **block, "members": 8, "repeats": 1, "claims": [7]})
+    gain = dict(zip(table.rows(), gains, strict=True))
+    stream = [replace(m, test=gain[m.row] * m.test, ood={}) for m in members(table)]
+    write_ensemble_table(tmp_path / "mine", table, None, stream, {})
+    assert [claim.verdict for claim in load_records(tmp_path)["mine"].claims] == [verdict]
+
+
 def test_only_what_may_be_the_best_is_bold():
     table = EnsembleTable.parse({**PAPER, "variants": ["plain", "c", "a"], "regimes": ["lin"]})
     gains = {"lin": 1, "lin-c": 2, "lin-a": 2}

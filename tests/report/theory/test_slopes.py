@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.report.estimates import Criterion, Estimate, bootstrap
+from ntkvar.report.findings import judge_findings
+from ntkvar.report.theory.curves import Series
 from ntkvar.report.theory.slopes import Slope, fit_slope, judge_slopes
 
 AROUND_MINUS_ONE, STEEP = Criterion(-1.25, -0.75), Criterion(high=-1.6)
@@ -59,11 +61,18 @@ def test_verdicts(criterion, value, spread, drift, verdict):
     )
 
 
+def claim_1(**terms):
+    """Judge terms whose values at the widths 1, 2, 4 and 8 are exact."""
+    series = {t: Series("", 2, [1, 2, 4, 8], list(map(exact, v))) for t, v in terms.items()}
+    (claim,) = judge_findings(s.finding(1, f"V^{term}", "") for term, s in series.items())
+    return claim.verdict
+
+
 def test_one_slopes_movement_does_not_shield_another():
-    flat = Slope(exact(-0.5), 0.0), AROUND_MINUS_ONE
-    settled, moving = ((Slope(exact(-2.0), drift), STEEP) for drift in (0.0, -0.3))
-    assert judge_slopes([settled, moving]) == "holds"
-    assert judge_slopes([flat, settled]) == judge_slopes([flat, moving]) == "fails"
+    falling, flat, steepening = [8, 4, 2, 1], [1, 1, 1, 1], [8, 8, 4, 1]
+    assert claim_1(c=falling, res=[64, 16, 4, 1]) == "holds"
+    assert claim_1(c=falling, res=steepening) == "inconclusive"
+    assert claim_1(c=flat, res=steepening) == "fails"
 
 
 def test_a_flat_noisy_curve_seldom_escapes():
@@ -73,7 +82,7 @@ def test_a_flat_noisy_curve_seldom_escapes():
     def verdict():
         draws = 1 + 0.3 * rng.normal(size=(len(widths), 10))
         points = [Estimate(values.mean(), values[picks].mean(axis=1)) for values in draws]
-        return judge_slopes([(fit_slope(widths, points), AROUND_MINUS_ONE)])
+        return Series("", 2, widths, points).finding(1, "V^c", "").verdict
 
     # A 95% interval lets 5 of 200 through, and a bootstrap of ten draws somewhat more.
     assert [verdict() for _ in range(200)].count("fails") >= 185

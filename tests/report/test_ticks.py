@@ -1,0 +1,38 @@
+"""Tick labels can be read, over the ranges that the paper's sizes span."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ntkvar.layout import WORKFLOW
+from ntkvar.report.pnc.figures import make_figures
+from ntkvar.report.theory.training import KERNEL_CHANGE, sweep_figure
+
+GAP_POINTS = 4
+
+
+def shown_labels(axis):
+    low, high = sorted(axis.get_view_interval())
+    ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=True)
+    return [label for at, label in ticks if low <= at <= high]
+
+
+def test_figure_5_has_a_few_ticks_over_many_decades():
+    widths = 2 ** np.arange(6, 15)
+    values = {"value": 10 / widths, "low": 5 / widths, "high": 20 / widths, "slope": -1}
+    figure = sweep_figure(
+        pd.DataFrame({"panel": "MLP", "depth": 2, "width": widths, **values}), KERNEL_CHANGE
+    )
+    assert 3 <= len(shown_labels(figure.axes[0].yaxis)) <= 6
+
+
+def test_no_two_tick_labels_touch_in_pncs_variance():
+    names = "cost", "draws", "terms", "routes", "recovery", "grid"
+    tables = {n: pd.read_csv(WORKFLOW / f"paper_outputs/reference/pnc_{n}.csv") for n in names}
+    figure = make_figures(tables)["variance"]
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        boxes = [label.get_window_extent() for label in shown_labels(axes.xaxis)]
+        gaps = [right.x0 - left.x1 for left, right in pairwise(boxes)]
+        assert min(gaps) * 72 / figure.dpi > GAP_POINTS

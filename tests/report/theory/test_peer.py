@@ -1,0 +1,23 @@
+"""The verdict on our differences from neural-tangents, without its environment."""
+
+import pytest
+
+from ntkvar.config.load import load_config
+from ntkvar.errors import NumericalError
+from ntkvar.report.frames import read_csv
+from ntkvar.report.theory.peer import write_peer_check
+
+CHECK = load_config({}).experiments["neural_tangents"]
+
+
+def test_rounding_agrees(tmp_path):
+    write_peer_check(tmp_path / "check", CHECK, {"MLP": {"kernel": 1e-12}}, [])
+    assert read_csv(tmp_path / "check.csv")["verdict"].tolist() == ["agrees"]
+
+
+@pytest.mark.parametrize("difference", [2e-6, float("nan")])
+def test_one_disagreement_fails_the_run_and_writes_nothing(tmp_path, difference):
+    differences = {"MLP": {"kernel": 0.0}, "CNN": {"kernel": 0.0, "prediction": difference}}
+    with pytest.raises(NumericalError, match="CNN's prediction by"):
+        write_peer_check(tmp_path / "check", CHECK, differences, [])
+    assert not list(tmp_path.iterdir())
