@@ -12,6 +12,7 @@ include: "workflow/rules/ensembles.smk"
 include: "workflow/rules/theory.smk"
 include: "workflow/rules/pnc.smk"
 include: "workflow/rules/shortcuts.smk"
+include: "workflow/rules/calibration.smk"
 include: "workflow/rules/appendix.smk"
 
 

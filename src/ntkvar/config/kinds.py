@@ -1,5 +1,6 @@
 """The settings behind each value of an experiment's `kind`."""
 
+from ntkvar.config.calibration import Calibration
 from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.config.experiment import Experiment
 from ntkvar.config.pnc import PncStudy
@@ -24,5 +25,6 @@ KINDS: dict[str, type[Experiment]] = {
     "trained_gap": TrainedGap,
     "single_point": SinglePoint,
     "peer_check": PeerCheck,
+    "calibration": Calibration,
     "shortcuts": Shortcuts,
 }

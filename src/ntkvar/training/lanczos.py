@@ -56,37 +56,43 @@ class _Iteration:
     def __init__(self, start: Tensor, rounding: float) -> None:
         self._rounding, self._limit = rounding, min(len(start), MAX_ITERATIONS)
         self._basis = (start / start.norm())[None]
-        self._diagonal: list[float] = []
-        self._leaks: list[float] = []
+        self._entries: list[Tensor] = []
+        self._leaks: list[Tensor] = []
         self._next_check = 1
         self.is_exhausted = False
 
     @property
     def newest(self) -> Tensor:
         """The vector whose product is wanted next."""
-        return self._basis[len(self._diagonal)]
+        return self._basis[len(self._leaks)]
 
     def grow(self, vector: Tensor) -> Krylov | None:
         """Take in `Θ newest`. Now and then, and at the end, return the space so far."""
-        diagonal, leaks = self._diagonal, self._leaks
-        diagonal.append(float(vector @ self.newest))
-        size = len(diagonal)
+        self._entries.append(vector @ self.newest)
+        size = len(self._leaks) + 1
         basis = self._basis[:size]
         for _ in range(2):  # one pass leaves the basis only roughly orthogonal
             vector = vector - (basis @ vector) @ basis
-        leaks.append(float(vector.norm()))
-        if not math.isfinite(leaks[-1]):
-            raise NumericalError("The kernel is not finite: the model's gradients overflow.")
-        self.is_exhausted = size == self._limit or leaks[-1] <= self._rounding * max(diagonal)
-        if not self.is_exhausted:
+        self._leaks.append(vector.norm())
+        if size < self._limit:
             if size == len(self._basis):
                 self._basis = torch.cat([basis, torch.empty_like(basis[: self._limit - size])])
-            self._basis[size] = vector / leaks[-1]
+            self._basis[size] = vector / self._leaks[-1].clamp(min=torch.finfo(vector.dtype).tiny)
             if size < self._next_check:
                 return None
         self._next_check += max(8, size // 8)
-        tridiagonal = np.diag(diagonal) + np.diag(leaks[:-1], -1)
-        return Krylov(self._basis[:size], *np.linalg.eigh(tridiagonal), leak=leaks[-1])
+        return self._space()
+
+    def _space(self) -> Krylov:
+        # Only here are numbers read from the device, so the space may have ended a little earlier.
+        diagonal, leaks = torch.stack(self._entries + self._leaks).view(2, -1).numpy(force=True)
+        ends = np.flatnonzero(leaks <= self._rounding * np.maximum.accumulate(diagonal))
+        size = int(ends[0]) + 1 if ends.size else len(leaks)
+        if not math.isfinite(leaks[size - 1]):
+            raise NumericalError("The kernel is not finite: the model's gradients overflow.")
+        self.is_exhausted = bool(ends.size) or size == self._limit
+        tridiagonal = np.diag(diagonal[:size]) + np.diag(leaks[: size - 1], -1)
+        return Krylov(self._basis[:size], *np.linalg.eigh(tridiagonal), leak=leaks[size - 1])
 
 
 def lanczos(product: Product, start: Tensor, rounding: float) -> Iterator[Krylov]:
