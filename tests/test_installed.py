@@ -51,6 +51,7 @@ def test_it_writes_the_whole_appendix(shell, tmp_path):
     expected = {file for name in config.appendix for file in config.experiments[name].outputs(name)}
     expected |= {f"{name}.provenance.json" for name in config.appendix}
     expected |= {"comparison.csv", "claims.csv", "appendix.html", "appendix.tex", "provenance.json"}
+    expected |= {"comparison.pdf", "comparison.png"}
     if "appendix.pdf" in shell(f"ntkvar page {folder}", tmp_path):  # where TeX is installed
         expected.add("appendix.pdf")
     assert written == expected

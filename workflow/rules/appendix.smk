@@ -41,7 +41,10 @@ rule write_appendix:
         reported(
             [
                 OUTPUTS / file
-                for file in ("appendix.html", "appendix.tex", "comparison.csv", "claims.csv")
+                for file in (
+                    *("appendix.html", "appendix.tex", "claims.csv"),
+                    *("comparison.csv", "comparison.pdf", "comparison.png"),
+                )
             ],
             "comparison",
             caption="comparison.rst",

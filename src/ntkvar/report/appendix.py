@@ -5,14 +5,18 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ntkvar.report.claims import gather_claims
-from ntkvar.report.comparison import TOLERANCE_RULE, compare, count_verdicts, summarise
+from ntkvar.report.agreement import agreement_figure
+from ntkvar.report.claims import gather_claims, outcomes
+from ntkvar.report.comparison import compare
 from ntkvar.report.document import document_parts
 from ntkvar.report.escaping import html, latex
 from ntkvar.report.frames import write_csv
+from ntkvar.report.glossary import JUDGEMENTS, NAMES
 from ntkvar.report.origins import list_origins
-from ntkvar.report.page import page_sections
+from ntkvar.report.overview import PAPER, PNC_PAPER, answer, count_table, summary
+from ntkvar.report.page import embed, page_sections
 from ntkvar.report.record import Record
+from ntkvar.report.style import save_figure
 from ntkvar.storage import write_text
 
 _HTML = Environment(
@@ -29,22 +33,30 @@ _HTML.filters["html"], _LATEX.filters["latex"] = html, latex
 
 
 def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
-    """Write `comparison.csv`, `claims.csv`, `appendix.html` and `.tex` from `folder`'s outputs."""
-    comparison, claims = compare(folder, records), gather_claims(records.values())
-    verdicts = {
-        "total": len(comparison),
-        "summary": summarise(comparison),
-        "counts": count_verdicts(comparison),
-        "tolerance_rule": TOLERANCE_RULE,
-        "claims": claims.to_dict("records"),
-        "commits": list_origins(folder, records.values()),
-        "has_stand_ins": any(record.setting == "stand-in" for record in records.values()),
-    }
+    """Write `comparison.*`, `claims.csv`, `appendix.html` and `.tex` from `folder`'s outputs."""
+    comparison, claims = compare(folder, records), outcomes(records.values())
     sections = page_sections(folder, records.values(), comparison)
-    page = _HTML.get_template("appendix.html").render(verdicts, sections=sections)
-    parts = document_parts(folder, records.values())
-    document = _LATEX.get_template("appendix.tex").render(verdicts, parts=parts)
+    parts = document_parts(folder, records.values(), comparison)
+    picture, picture_caption = agreement_figure(comparison)
+    shared = {
+        "paper": PAPER,
+        "pnc_paper": PNC_PAPER,
+        "answer": answer(comparison, claims),
+        "summary": summary(folder, comparison, claims),
+        "picture_caption": picture_caption,
+        "claims": claims,
+        "total": len(comparison),
+        "counts": count_table(comparison),
+        "names": NAMES,
+        "judgements": JUDGEMENTS,
+        "commits": list_origins(folder, records.values()),
+        "has_stand_ins": any(record.has_stand_ins for record in records.values()),
+    }
+    save_figure(picture, folder / "comparison")
+    image = embed(folder / "comparison.png")
+    page = _HTML.get_template("appendix.html").render(shared, sections=sections, picture=image)
+    document = _LATEX.get_template("appendix.tex").render(shared, parts=parts)
     write_csv(folder / "comparison.csv", comparison)
-    write_csv(folder / "claims.csv", claims)
+    write_csv(folder / "claims.csv", gather_claims(records.values()))
     write_text(folder / "appendix.html", page)
     write_text(folder / "appendix.tex", document)

@@ -1,10 +1,12 @@
 """The papers' claims, gathered from the experiments that judged them."""
 
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import pandas as pd
 
-from ntkvar.report.record import Record
+from ntkvar.report.record import Claim, ClaimVerdict, Record
 
 # Each claim's statement, and the criterion to print while nothing has judged it.
 CLAIMS = {
@@ -40,3 +42,84 @@ def gather_claims(records: Iterable[Record]) -> pd.DataFrame:
             if c.number == number
         ] or [(f"{number}. {statement}", "", criterion, "not run")]
     return pd.DataFrame(lines, columns=["claim", "measured", "criterion", "verdict"])
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One line of a claim, and what it was judged on."""
+
+    claim: Claim
+    size: str
+    """`paper's settings`, `shortcuts`, `reduced` or `stand-in`; empty for a study of our own."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether it ran at the size that the claim is about."""
+        return self.size not in ("reduced", "stand-in") and self.claim.verdict != "not run"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One of the nine claims, over all the lines that judge it."""
+
+    number: int
+    statement: str
+    criterion: str
+    lines: list[Judged]
+
+    @property
+    def counts(self) -> bool:
+        """Whether any line ran at full size. Reduced ones then stay out of the verdict."""
+        return any(line.counts for line in self.lines)
+
+    @property
+    def verdict(self) -> ClaimVerdict:
+        """It fails if any line does, and holds if some do and none fails."""
+        order: tuple[ClaimVerdict, ...] = ("fails", "holds", "inconclusive")
+        return next((verdict for verdict in order if self._tally(self.counts)[verdict]), "not run")
+
+    @property
+    def is_unanimous(self) -> bool:
+        """Whether all the lines behind the verdict give it."""
+        return len(self._tally(self.counts)) <= 1
+
+    @property
+    def words(self) -> str:
+        """The verdict, with how many lines give it unless all do."""
+        tally = self._tally(self.counts)
+        return self.verdict + f" in {tally[self.verdict]} of {tally.total()}" * (len(tally) > 1)
+
+    @property
+    def remark(self) -> str:
+        """What the reduced lines say."""
+        if not (reduced := self._tally(counting=False)):
+            return ""
+        if not self.counts:
+            return "on reduced runs only"
+        return "with reduced runs: " + ", ".join(f"{v} in {n}" for v, n in sorted(reduced.items()))
+
+    def _tally(self, counting: bool) -> Counter[ClaimVerdict]:
+        verdicts = (line.claim.verdict for line in self.lines if line.counts == counting)
+        return Counter(verdict for verdict in verdicts if verdict != "not run")
+
+
+def outcomes(records: Iterable[Record]) -> list[Outcome]:
+    """Return each of the nine claims with its lines."""
+    lines = [Judged(claim, _size(record, claim)) for record in records for claim in record.claims]
+    return [
+        Outcome(number, *words, [line for line in lines if line.claim.number == number])
+        for number, words in CLAIMS.items()
+    ]
+
+
+def _size(record: Record, claim: Claim) -> str:
+    settings = record.row_settings
+    named = [
+        part for part in settings if claim.subject.endswith(f", {record.labels.get(part, part)}")
+    ]
+    sizes = {
+        "shortcuts" if settings[part] == "reduced" and part in record.shortcuts else settings[part]
+        for part in claim.rows or named or settings
+    } or {record.setting or ""}
+    furthest = next(s for s in ("stand-in", "reduced", "shortcuts", "paper", "") if s in sizes)
+    return "paper's settings" if furthest == "paper" else furthest

@@ -50,11 +50,18 @@ def published_cells() -> pd.DataFrame:
     return read_csv(PUBLISHED, ("table", "row", "column", "mean", "std"))
 
 
+def kind_of(column: str) -> str:
+    """Return what a published column holds: `accuracy`, a `magnitude`, or an `auroc`."""
+    if column in ("variance", "rmse") or column.isdigit():  # a width heads a kernel change
+        return "magnitude"
+    return "accuracy" if column == "accuracy" else "auroc"
+
+
 def tolerance(column: str, mean: str, std: str) -> float:
     """Return how far a result may lie from a printed `mean ± std`."""
-    if column == "accuracy":
+    if kind_of(column) == "accuracy":
         floor = ACCURACY_TOLERANCE
-    elif column in ("variance", "rmse") or column.isdigit():  # a width heads a kernel change
+    elif kind_of(column) == "magnitude":
         rounding = 0.5 * 10.0 ** int(Decimal(mean).as_tuple().exponent)
         floor = max(RELATIVE_TOLERANCE * abs(float(mean)), rounding)
     else:
@@ -118,7 +125,10 @@ def tally(cells: pd.DataFrame, *standings: str) -> tuple[int, int]:
 def describe_tallies(cells: pd.DataFrame) -> list[str]:
     """Return `within of all` for each of `STANDINGS` that ran, and then the number that did not."""
     *ran, (_, not_run) = (tally(cells, standing) for standing in STANDINGS)
-    return [*(f"{within} of {count}" if count else "–" for within, count in ran), str(not_run)]
+    return [
+        *(f"{within} of {count}" if count else "–" for within, count in ran),
+        f"{not_run or '–'}",
+    ]
 
 
 def summarise(comparison: pd.DataFrame) -> list[str]:
@@ -127,21 +137,11 @@ def summarise(comparison: pd.DataFrame) -> list[str]:
     lines = []
     for standing, words in list(STANDINGS.items())[:-1]:
         counts = {role: tally(cells, standing) for role, cells in roles.items()}
-        within = " and ".join(f"{w} of {n} {role} cells" for role, (w, n) in counts.items() if n)
+        within = ", ".join(f"{role} {w} of {n} within" for role, (w, n) in counts.items() if n)
         total = sum(count for _, count in counts.values())
-        lines.append(f"{total} ran {words}" + (f": {within} within" if total else ""))
+        lines.append(f"{total} ran {words}" + (f": {within}" if total else ""))
     missing = {role: tally(cells, "not run")[1] for role, cells in roles.items()}
     not_run = f"{sum(missing.values())} did not run"
     if stand_ins := (comparison["setting"] == "stand-in").sum():
         not_run += f" ({stand_ins} of them ran on stand-in data, which proves nothing)"
-    return [*lines, f"{not_run}: {' and '.join(f'{n} {r} cells' for r, n in missing.items())}"]
-
-
-def count_verdicts(comparison: pd.DataFrame) -> list[tuple[str, list[int]]]:
-    """Return each table's cells within and outside as `paper`, the same as `reduced`, the rest."""
-    kinds = [(s, v) for s in ("paper", "reduced") for v in ("within", "outside")]
-    counts = []
-    for name, cells in comparison.groupby("table"):
-        ran = [int(((cells["setting"] == s) & (cells["verdict"] == v)).sum()) for s, v in kinds]
-        counts.append((str(name).replace("table", "Table "), [*ran, len(cells) - sum(ran)]))
-    return counts
+    return [*lines, f"{not_run}: {', '.join(f'{role} {n}' for role, n in missing.items())}"]

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
+from ntkvar.report.beside import Shown, Table, shown_table
+from ntkvar.report.escaping import latex
 from ntkvar.report.folder import figure_file, paper_label
-from ntkvar.report.frames import is_tidy, read_tidy
 from ntkvar.report.record import Record
-from ntkvar.report.tables import lay_out, lay_out_plain, to_tabular
 
 ROWS_A_PAGE = 50
 
@@ -38,11 +40,11 @@ class Part:
     notes: list[str] = field(default_factory=list)
 
 
-def document_parts(folder: Path, records: Iterable[Record]) -> list[Part]:
+def document_parts(folder: Path, records: Iterable[Record], comparison: pd.DataFrame) -> list[Part]:
     """Return the parts that have anything to show. Every exhibit has its record's notes near."""
     papers, companions, others = [], [], []
     for record in records:
-        exhibits = list(_exhibits(folder, record))
+        exhibits = list(_exhibits(folder, record, comparison))
         if not (label := paper_label(record)):
             others.append(Part(record.title, exhibits, record.caption, record.notes))
             continue
@@ -54,7 +56,7 @@ def document_parts(folder: Path, records: Iterable[Record]) -> list[Part]:
             else:
                 exhibit.caption = f"With {label}, whose notes apply. {exhibit.caption}"
                 companions.append(exhibit)
-    extras = [Part("Out-of-distribution detection", companions), *others]
+    extras = [Part("More on the tables of ensembles", companions), *others]
     counts: Counter[str] = Counter()
     for exhibit in (exhibit for part in extras for exhibit in part.exhibits):
         counts[exhibit.kind] += 1
@@ -63,16 +65,53 @@ def document_parts(folder: Path, records: Iterable[Record]) -> list[Part]:
     return [part for part in parts if part.exhibits]
 
 
-def _exhibits(folder: Path, record: Record) -> Iterator[Exhibit]:
+def _exhibits(folder: Path, record: Record, comparison: pd.DataFrame) -> Iterator[Exhibit]:
+    setting = record.overall_setting
     for stem, caption in record.tables.items():
-        pages = _tabulars(folder / f"{stem}.csv", record)
-        yield Exhibit("Table", stem, caption, record.setting, pages)
+        table = shown_table(folder / f"{stem}.csv", record, comparison)
+        starts = range(0, len(table.lines) or 1, ROWS_A_PAGE)
+        pages = [_tabular(table, table.lines[start : start + ROWS_A_PAGE]) for start in starts]
+        yield Exhibit("Table", stem, caption, setting, pages)
     for stem, caption in record.figures.items():
         pages = [rf"\includegraphics{{{figure_file(folder, stem, 'pdf').name}}}"]
-        yield Exhibit("Figure", stem, caption, record.setting, pages)
+        yield Exhibit("Figure", stem, caption, setting, pages)
 
 
-def _tabulars(path: Path, record: Record) -> list[str]:
-    header, *lines = lay_out(read_tidy(path), record) if is_tidy(path) else lay_out_plain(path)
-    starts = range(0, len(lines) or 1, ROWS_A_PAGE)
-    return [to_tabular([header, *lines[start : start + ROWS_A_PAGE]]) for start in starts]
+def _tabular(table: Table, lines: list[list[Shown]]) -> str:
+    """Return a `tabular`. A row that the paper has takes a line for its numbers, and our errors."""
+    alignment, body = "".join("l" if is_text else "r" for is_text in table.is_text), []
+    for line in lines:
+        texts = [[_ours(cell) for cell in line]]
+        if table.has_published:
+            texts.append([rf"\under{{{latex(cell.remark) or _published(cell)}}}" for cell in line])
+        if any(cell.error for cell in line):
+            texts.append([rf"\under{{{cell.error and f's.e. {cell.error}'}}}" for cell in line])
+        joined = (" & ".join(map(_set_back, line, printed)) for printed in texts)
+        body.append(
+            " \\\\[-1.5pt]\n".join(joined) + (r" \\[3pt]" if table.has_published else r" \\")
+        )
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            " & ".join(latex(cell.text) for cell in table.header) + r" \\",
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+    )
+
+
+def _ours(cell: Shown) -> str:
+    return rf"\textbf{{{latex(cell.text)}}}" if cell.bold else latex(cell.text)
+
+
+def _published(cell: Shown) -> str:
+    mark = rf"\{cell.verdict}mark\," if cell.verdict else ""
+    text = mark + latex(cell.published) + r"$^\dagger$" * cell.calibration
+    return rf"\textcolor{{{cell.verdict}}}{{{text}}}" if mark and not cell.set_back else text
+
+
+def _set_back(cell: Shown, text: str) -> str:
+    return rf"\textcolor{{setback}}{{{text}}}" if cell.set_back else text

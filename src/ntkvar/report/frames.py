@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from ntkvar.errors import DataError, NumericalError
 from ntkvar.storage import StrPath, write_text
 
 TIDY_COLUMNS = ("row", "column", "mean", "std", "n")
+_DATA, _STAND_IN = "data", "stand-in"
 # A spreadsheet would run these as formulas. An apostrophe before them says "text".
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))")
 
@@ -44,7 +46,20 @@ def read_csv(path: StrPath, columns: Sequence[str] = ()) -> pd.DataFrame:
         if any(line) and len(line) != len(header):
             raise DataError(f"{path}, line {number}: {len(line)} cells, not {len(header)}.")
     rows = [[_unguard(cell) for cell in line] for line in lines[1:] if any(line)]
-    return pd.DataFrame(rows, columns=header, dtype=str)
+    frame = pd.DataFrame(rows, columns=header, dtype=str)
+    is_marked = header[-1] == _DATA and set(frame.iloc[:, -1]) - {""} == {_STAND_IN}
+    return frame.iloc[:, :-1] if is_marked else frame
+
+
+def mark_stand_ins(path: StrPath, is_real: Callable[[Mapping[Any, str]], bool]) -> None:
+    """Add a last column, `data`, that says `stand-in` on each line that is not real.
+
+    It is for whoever opens the file by itself. `read_csv` leaves it out, since the record knows.
+    """
+    frame = read_csv(path)
+    marks = ["" if is_real(line) else _STAND_IN for line in frame.to_dict("records")]
+    if any(marks):
+        write_csv(path, frame.assign(**{_DATA: marks}))
 
 
 def is_tidy(path: StrPath) -> bool:

@@ -1,68 +1,59 @@
 """The sections of `appendix.html`: each table beside the paper's, and each figure."""
 
 import base64
+import io
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from PIL import Image
 
-from ntkvar.report.comparison import CALIBRATION_ROWS, published_cells
-from ntkvar.report.folder import figure_file
-from ntkvar.report.frames import is_tidy, read_tidy
+from ntkvar.report.beside import shown_table
+from ntkvar.report.folder import figure_file, paper_label
 from ntkvar.report.record import Record
-from ntkvar.report.tables import lay_out, lay_out_plain
+from ntkvar.storage import damaged_file
 
-
-@dataclass(frozen=True)
-class _Cell:
-    text: str
-    bold: bool = False
-    published: str = ""
-    verdict: str = ""
-    remark: str = ""
+LINES_UNFOLDED = 15
 
 
 def page_sections(
     folder: Path, records: Iterable[Record], comparison: pd.DataFrame
 ) -> list[dict[str, Any]]:
-    """Return each record with its captioned tables and figures, as the template takes them."""
-    cells = comparison.assign(std=published_cells()["std"])
-    return [
-        {
-            "record": record,
-            "tables": [
-                (caption, _table(folder / f"{stem}.csv", record, cells[cells["table"] == stem]))
-                for stem, caption in record.tables.items()
-            ],
-            "figures": [
-                (caption, _image(figure_file(folder, stem, "png")))
-                for stem, caption in record.figures.items()
-            ],
-        }
-        for record in records
-    ]
+    """Return each record with its captioned tables and figures, as the template takes them.
+
+    What the paper does not have beside one of its tables is `more`, which starts folded.
+    """
+    sections = []
+    for record in records:
+        exhibits: list[dict[str, Any]] = [
+            {
+                "stem": stem,
+                "caption": caption,
+                "table": table,
+                "fold": len(table.lines) > LINES_UNFOLDED,
+            }
+            for stem, caption in record.tables.items()
+            for table in [shown_table(folder / f"{stem}.csv", record, comparison)]
+        ]
+        exhibits += [
+            {"stem": stem, "caption": caption, "image": embed(figure_file(folder, stem, "png"))}
+            for stem, caption in record.figures.items()
+        ]
+        more = [e for e in exhibits if paper_label(record) and e["stem"] != record.name]
+        sections.append(
+            {"record": record, "main": [e for e in exhibits if e not in more], "more": more}
+        )
+    return sections
 
 
-def _table(path: Path, record: Record, compared: pd.DataFrame) -> list[list[_Cell]]:
-    if not is_tidy(path):
-        return [[_Cell(cell.text) for cell in line] for line in lay_out_plain(path)]
-    tidy = read_tidy(path)
-    header, *lines = lay_out(tidy, record)
-    beside = {(cell["row"], cell["column"]): cell for cell in compared.to_dict("records")}
-    table = [[_Cell(cell.text) for cell in header]]
-    for row, (label, *cells) in zip(tidy["row"].unique(), lines, strict=True):
-        remarks = [record.row_settings.get(row, "")]
-        if row in CALIBRATION_ROWS.get(path.stem, ()):
-            remarks.append("calibration")
-        table.append([_Cell(label.text, remark=", ".join(filter(None, remarks)))])
-        for column, cell in zip(tidy["column"].unique(), cells, strict=True):
-            paper = beside.get((row, column), {"published": "", "std": "", "verdict": ""})
-            published = " ± ".join(filter(None, (paper["published"], paper["std"])))
-            table[-1].append(_Cell(cell.text, cell.bold, published, paper["verdict"]))
-    return table
-
-
-def _image(path: Path) -> str:
-    return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+def embed(path: Path) -> str:
+    """Return a PNG file as the address of an image. WebP takes half the bytes."""
+    packed = io.BytesIO()
+    try:
+        with Image.open(path) as image:
+            palette = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    except OSError as error:
+        raise damaged_file(path, error) from error
+    palette.save(packed, "webp", lossless=True)
+    return "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode()

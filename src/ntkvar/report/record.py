@@ -3,12 +3,13 @@
 With it, the comparison and the page can be rebuilt from an output folder alone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ntkvar.report.frames import mark_stand_ins
 from ntkvar.storage import FORMAT_VERSION, StrPath, check_format_version, damaged_file, write_json
 
 Setting = Literal["paper", "reduced", "stand-in"]
@@ -40,6 +41,8 @@ class Record(BaseModel):
     caption: str
     setting: Setting | None
     """The furthest from the paper of all its parts; None for a user's own experiment."""
+    stand_in: bool = False
+    """Whether it ran on stand-in data, which the setting of a user's own does not say."""
     row_settings: dict[str, Setting] = Field(default_factory=dict)
     """The setting of each row or curve of `<name>.csv` that has one of its own."""
     shortcuts: dict[str, str] = Field(default_factory=dict)
@@ -60,10 +63,32 @@ class Record(BaseModel):
     lines: dict[str, int] = Field(default_factory=dict)
     """The length of each table when `save` ran. A CSV file cut between lines looks whole."""
 
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether any of it ran on stand-in data."""
+        return self.stand_in or self.setting == "stand-in"
+
+    @property
+    def overall_setting(self) -> Setting | None:
+        """Its setting, unless that would be untrue of some rows, which then say their own."""
+        has_shortcuts = self.setting == "reduced" and self.shortcuts.keys() & self.row_settings
+        return None if has_shortcuts or len(set(self.row_settings.values())) > 1 else self.setting
+
     def save(self, path: StrPath) -> None:
         """Write the record as JSON, after its tables."""
-        lines = _count_lines(Path(path).parent, self.tables)
+        folder = Path(path).parent
+        if self.has_stand_ins:
+            unshown = (f"{self.name}{suffix}" for suffix in ("", "_evidence", "_slopes"))
+            for stem in {*self.tables, *self.figures, *unshown}:
+                if (file := folder / f"{stem}.csv").is_file():
+                    mark_stand_ins(file, self._is_real)
+        lines = _count_lines(folder, self.tables)
         write_json(path, self.model_dump(mode="json") | {"lines": lines})
+
+    def _is_real(self, line: Mapping[str, str]) -> bool:
+        depth = line.get("depth", "")
+        parts = line.get("row"), f"L{depth}", curve_name(line.get("panel", ""), depth)
+        return any(self.row_settings.get(part or "") in ("paper", "reduced") for part in parts)
 
     @classmethod
     def load(cls, path: StrPath) -> "Record":
@@ -78,6 +103,11 @@ class Record(BaseModel):
             if count < record.lines[stem]:
                 raise damaged_file(folder / f"{stem}.csv", f"{count} of {record.lines[stem]} lines")
         return record
+
+
+def curve_name(panel: str, depth: int | str) -> str:
+    """Return the name of a curve in `row_settings`, with which the subject of its claim ends."""
+    return f"{panel}, L = {depth}"
 
 
 def _count_lines(folder: Path, stems: Iterable[str]) -> dict[str, int]:

@@ -16,7 +16,14 @@ TIME_LIMIT_S = 300
 _OPTIONS = ("-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", "-file-line-error")
 # TeX may touch no file outside its folder and its own trees, and must not wrap its messages.
 _VARIABLES = {"openin_any": "p", "openout_any": "p", "max_print_line": "10000"}
-_STYLES = ("array.sty", "booktabs.sty", "geometry.sty", "graphicx.sty", "longtable.sty")
+_STYLES = (
+    "array.sty",
+    "booktabs.sty",
+    "color.sty",
+    "geometry.sty",
+    "graphicx.sty",
+    "longtable.sty",
+)
 _ERROR = re.compile(r"^(?:! ?|\./(?=\S+:\d+: ))(.+)", re.MULTILINE)
 
 

@@ -41,6 +41,7 @@ class Run(Generic[S]):
             title=self.study.title,
             caption=self.study.caption,
             setting=setting_of(stand_in, reduced) if self.paper else None,
+            stand_in=stand_in,
             row_settings={name: setting_of(stand_in, p.reductions) for name, p in parts.items()},
             shortcuts={name: part.shortcut for name, part in parts.items() if part.shortcut},
             notes=[*reduced, *notes, *remarks, *data_notes],
