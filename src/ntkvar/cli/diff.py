@@ -1,10 +1,13 @@
-"""Compare a run with the paper: exit 1 if a cell run at the paper's settings is outside its
-tolerance, and 2 if there is no such cell. Or compare two runs: exit 1 if they disagree."""
+"""Compare a run with the paper: exit 1 if a cell at the paper's settings or at full size is outside
+its tolerance, and 2 if there is no such cell. Or compare two runs: exit 1 if they disagree."""
 
 import argparse
+from itertools import groupby
 from pathlib import Path
 
 from ntkvar.errors import InputError
+
+LINES_A_FILE = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,39 +15,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="such as paper_outputs/cpu")
     parser.add_argument("other", type=Path, nargs="?", metavar="OTHER_DIR", help="another run")
     parser.add_argument("--exact", action="store_true", help="two runs must agree in every byte")
+    parser.add_argument(
+        "--all", action="store_true", help="list reduced cells too, or every disagreement"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the differences, and return the exit status."""
     if arguments.other:
-        return _against_run(arguments.folder, arguments.other, arguments.exact)
+        return _against_run(arguments.folder, arguments.other, arguments.exact, arguments.all)
     if arguments.exact:
         raise InputError("--exact compares two runs, so it needs OTHER_DIR.")
-    return _against_paper(arguments.folder)
+    return _against_paper(arguments.folder, arguments.all)
 
 
-def _against_paper(folder: Path) -> int:
-    from ntkvar.report.comparison import compare, summarise
+def _against_paper(folder: Path, in_full: bool) -> int:
+    from ntkvar.report.comparison import COUNTING, compare, summarise
     from ntkvar.report.folder import load_records
 
     comparison = compare(folder, load_records(folder))
-    outside = comparison[comparison["verdict"] == "outside"]
-    if len(outside):
-        print(outside.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
     print(f"Of the {len(comparison)} published numbers:", *summarise(comparison), sep="\n  ")
-    if not (comparison["setting"] == "paper").any():
-        print(f"Nothing in {folder} ran at the paper's settings.")
+    counts = comparison["counted_as"].isin(COUNTING)
+    outside = comparison["verdict"] == "outside"
+    listed = {"at the paper's settings or at full size": comparison[outside & counts]}
+    if in_full:
+        listed["but reduced"] = comparison[outside & ~counts]
+    for words, cells in listed.items():
+        if len(cells):
+            shown = cells.drop(columns=["setting", "verdict"]).sort_values(
+                "role", ascending=False, kind="stable"
+            )
+            print(f"\nOutside their tolerance, {words}:")
+            print(shown.to_string(index=False, float_format="{:.4g}".format, na_rep=""))
+    if not in_full and (outside & ~counts).any():
+        print("\nTo list the reduced cells that are outside too, add --all.")
+    if not counts.any():
+        print(f"\nNothing in {folder} ran at the paper's settings.")
         return 2
-    return int((outside["setting"] == "paper").any())
+    return int((outside & counts).any())
 
 
-def _against_run(one: Path, other: Path, exact: bool) -> int:
+def _against_run(one: Path, other: Path, exact: bool, in_full: bool) -> int:
     from ntkvar.report.differences import compare_runs
 
     found = compare_runs(one, other)
     total = len(found.identical) + len(found.changed)
     print(f"{len(found.identical)} of {total} files are the same bytes.")
-    if found.changed:
+    if not found.changed:
+        return 0
+    if exact or in_full:
         print(f"These are not: {', '.join(found.changed)}")
-        print(*found.disagreements or ["Every table cell is within its tolerance."], sep="\n")
-    return int(bool(found.changed if exact else found.disagreements))
+    for words, tallies in (("table cells", found.cells), ("numbers in CSV files", found.numbers)):
+        agreeing, shared = (
+            sum(getattr(t, n) for t in tallies.values()) for n in ("agreeing", "shared")
+        )
+        print(f"\n{agreeing:,} of the {shared:,} {words} that both runs have agree.")
+        for name, tally in tallies.items():
+            if tallies is found.cells or tally.agreeing < tally.shared:
+                print(f"  {name}: {tally.agreeing:,} of {tally.shared:,}")
+    print(
+        "\nThe runs disagree:" if found.disagreements else "\nEvery number is within its tolerance."
+    )
+    for _, group in groupby(found.disagreements, key=lambda line: line.split()[0]):
+        lines = list(group)
+        kept = lines if in_full else lines[:LINES_A_FILE]
+        more = [f"and {len(lines) - len(kept):,} more, which --all lists"] * (kept != lines)
+        print(*(f"  {line}" for line in kept + more), sep="\n")
+    return int(exact or bool(found.disagreements))
