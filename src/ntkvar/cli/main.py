@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from ntkvar.cli import diff, estimate, page, pnc, workflow
+from ntkvar.cli import diff, estimate, merge, page, pnc, workflow
 from ntkvar.errors import NtkvarError
 
 TROUBLE = 2
@@ -23,6 +23,7 @@ def main(words: Sequence[str] | None = None) -> int:
     for name, module, summary in (
         ("diff", diff, "compare a run with the paper or with another run"),
         ("estimate", estimate, "predict the hours and memory of a run from a few timed steps"),
+        ("merge", merge, "gather the best rows of several runs into one folder"),
         ("page", page, "rebuild the comparison and appendix.html from an output folder"),
         ("pnc", pnc, "predict with intervals from CSV files"),
     ):

@@ -6,6 +6,7 @@ from typing import Any
 from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.config.experiment import Experiment
 from ntkvar.config.theory import KernelChange, Sweep
+from ntkvar.report.record import curve_name
 from ntkvar.report.reductions import differences, distance, reductions, shortcut_of
 
 
@@ -16,11 +17,6 @@ class Departure:
     reductions: list[str] = field(default_factory=list)
     shortcut: str | None = None
     distance: tuple[float, float] = (0.0, 0.0)
-
-
-def curve_name(panel: str, depth: int | str) -> str:
-    """Return the name of a curve, with which the subject of its claim ends."""
-    return f"{panel}, L = {depth}"
 
 
 def has_rows(experiment: Experiment) -> bool:

@@ -18,7 +18,7 @@ from ntkvar.storage import (
 )
 
 # Every run of the first release wrote these keys, and its config had these values by default.
-_EARLIER_DEFAULTS = {
+_EARLIER_DEFAULTS: dict[str, Any] = {
     **{"scale": None, "seed": None, "device": "auto"},
     **{"skip": [], "threads": 1, "memory_mb": None},
 }

@@ -1,0 +1,1 @@
+"""Gathering one record from runs on many machines and scales."""

@@ -1,0 +1,81 @@
+"""What compares the rows of a merged table of ensembles: its claims, and its bold cells."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from ntkvar.config.ensembles import EnsembleTable
+from ntkvar.report.ensembles.claims import group_rows
+from ntkvar.report.ensembles.evidence import judge_evidence
+from ntkvar.report.ensembles.summary import significant_cells
+from ntkvar.report.frames import read_tidy, write_csv
+from ntkvar.report.merge.pieces import Piece, by_run
+from ntkvar.report.parts import parts_of
+from ntkvar.report.record import Claim, Record
+from ntkvar.storage import fingerprint
+
+# The summary's sentence on its best cell, which rests on pairing points that only a run has.
+_RANKING = re.compile(r" The highest is .*?(?= Trained with|$)", re.DOTALL)
+
+
+def compare_rows(stem: Path, record: Record, pieces: Mapping[str, Piece], kept_whole: bool) -> None:
+    """Set the record's claims and bold cells, and write the evidence of the claims."""
+    tidy = read_tidy(f"{stem}.csv")
+    setups = pd.DataFrame(_setup(piece) for piece in pieces.values())
+    evidence = Path(f"{stem}_evidence.csv")
+    if len(by_run(pieces.values())) > 1 or not evidence.is_file():
+        write_csv(evidence, tidy.merge(setups, on="row"))
+    numbers = {claim.number for piece in pieces.values() for claim in piece.source.record.claims}
+    record.claims = judge_apart(stem, record, sorted(numbers))
+    if kept_whole:
+        return
+    record.tables = {name: _RANKING.sub("", caption) for name, caption in record.tables.items()}
+    setup = dict(zip(setups["row"], setups["setup"], strict=True))
+    record.bold = []
+    for group in group_rows(pieces).values():
+        table = pieces[group["plain"]].source.model if "plain" in group else None
+        if isinstance(table, EnsembleTable):
+            alike = [row for row in group.values() if setup[row] == setup[group["plain"]]]
+            record.bold += _bold(table, list(group), group["plain"], tidy[tidy["row"].isin(alike)])
+
+
+def judge_apart(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:
+    """Judge the rows of the paper's size by themselves, and then all the rows on real data.
+
+    Reduced rows thus neither decide the former, nor are their failures lost.
+    """
+    rows = read_tidy(f"{stem}.csv")["row"].unique()
+    settings = {row: record.row_settings.get(row, record.setting) for row in rows}
+    real = [row for row in rows if settings[row] != "stand-in"]
+    if not real:
+        return [claim.unjudged() for claim in judge_evidence(stem, record, numbers)]
+    large = [row for row in real if settings[row] == "paper" or row in record.shortcuts]
+    claims: dict[tuple[int, str], Claim] = {}
+    for chosen in filter(None, (large, real)):
+        for claim in judge_evidence(stem, record, numbers, only=chosen):
+            claim.rows = chosen if len(chosen) < len(rows) else []
+            claims.setdefault((claim.number, claim.measured), claim)
+    return sorted(claims.values(), key=lambda claim: claim.number)
+
+
+def _bold(
+    table: EnsembleTable, variants: list[str], plain: str, cells: pd.DataFrame
+) -> list[tuple[str, str]]:
+    """Test one regime's rows against its plain row, even if they ran without it."""
+    key = next(iter(group_rows([plain])))
+    group = next(iter(table.regimes.values())).model_copy(update={"variants": variants})
+    return significant_cells(table.model_copy(update={"regimes": {key: group}}), cells)
+
+
+def _setup(piece: Piece) -> dict[str, object]:
+    """Return what two rows must share to be compared. Another seed draws other images."""
+    settings = parts_of(piece.experiment).get(piece.part) if piece.experiment else None
+    if settings is None:  # all that is sure is that one regime of one run had one setup
+        unknown = fingerprint(piece.source.record.notes, list(group_rows([piece.part])))
+        return {"row": piece.part, "members": 0, "used": 0, "train": "", "setup": unknown[:8]}
+    data = {k: v for k, v in settings["data"].items() if k not in ("ood", "eval_size")}
+    shared = settings["model"], data, settings["score"], settings["members"], piece.origin.seed
+    size = {"members": settings["members"], "used": settings["members"]}
+    return {"row": piece.part, **size, "train": data["train"], "setup": fingerprint(*shared)[:8]}

@@ -1,0 +1,105 @@
+"""Writing one experiment's outputs from the pieces that were chosen."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from ntkvar.config.ensembles import EnsembleTable
+from ntkvar.report.comparison import SHORTCUTS
+from ntkvar.report.frames import read_tidy, write_csv
+from ntkvar.report.merge.ensembles import compare_rows
+from ntkvar.report.merge.figures import redraw
+from ntkvar.report.merge.notes import merged_notes
+from ntkvar.report.merge.pieces import WHOLE, Piece, by_run, sole_source
+from ntkvar.report.parts import has_rows, parts_of
+from ntkvar.report.provenance import Provenance
+from ntkvar.report.record import Claim, Record
+from ntkvar.report.reductions import furthest
+from ntkvar.report.tables import write_table
+
+_NOT_RUN = "No run has "
+
+
+def write_experiment(stem: Path, pieces: Mapping[str, Piece], titles: Mapping[str, str]) -> None:
+    """Write the files, the record and the provenance. `titles` names the data sets."""
+    ranked = sorted(pieces.values(), key=lambda piece: piece.rank(()))
+    best, sole = ranked[0].source, sole_source(pieces)
+    if sole:
+        for file in sole.files:
+            shutil.copyfile(file, stem.with_name(file.name))
+    else:
+        _write_lines(stem, pieces)
+    if WHOLE in pieces:
+        runs = best.provenance.runs
+    else:
+        runs, record = by_run(pieces.values()), _record(pieces, ranked)
+        if stem.name == SHORTCUTS:
+            record.notes = best.record.notes if sole else _shortcut_notes(pieces)
+        if isinstance(best.model, EnsembleTable):
+            compare_rows(stem, record, pieces, kept_whole=bool(sole))
+        if best.model and has_rows(best.model):
+            write_table(stem, read_tidy(f"{stem}.csv").astype({"n": "Int64"}), record)
+        if not sole:
+            redraw(stem, record, ranked, titles)
+        record.save(f"{stem}.json")
+    Provenance(gathered=True, runs=runs).save(stem.parent, stem.name)
+
+
+def _write_lines(stem: Path, pieces: Mapping[str, Piece]) -> None:
+    files = {
+        source: {path.name: source.split(path) for path in source.files if path.suffix == ".csv"}
+        for source in dict.fromkeys(piece.source for piece in pieces.values())
+    }
+    for name in {name for found in files.values() for name in found}:
+        lines = [files[piece.source].get(name, {}).get(part) for part, piece in pieces.items()]
+        if any(frame is not None for frame in lines):
+            write_csv(stem.with_name(name), pd.concat(lines))
+
+
+def _record(pieces: Mapping[str, Piece], ranked: list[Piece]) -> Record:
+    record = ranked[0].source.record.model_copy(deep=True)
+    for other in (piece.source.record for piece in ranked):
+        for shown, more in (
+            (record.tables, other.tables),
+            (record.figures, other.figures),
+            (record.labels, other.labels),
+        ):
+            shown.update({key: text for key, text in more.items() if key not in shown})
+    record.row_settings = {part: p.setting for part, p in pieces.items() if p.setting}
+    record.stand_in = any(p.source.record.stand_in and not p.setting for p in ranked)
+    record.shortcuts = {part: p.shortcut for part, p in pieces.items() if p.shortcut}
+    record.errors = {
+        part: errors for part, p in pieces.items() if (errors := p.source.record.errors.get(part))
+    }
+    record.claims = [claim for piece in pieces.values() for claim in _claims_of(piece)]
+    record.notes = [note for note in merged_notes(pieces) if _NOT_RUN not in note]
+    settings, paper = list(record.row_settings.values()), ranked[0].source.paper
+    if (
+        paper
+        and not has_rows(paper)
+        and (absent := [p for p in parts_of(paper) if p not in pieces])
+    ):
+        record.notes.append(f"{_NOT_RUN}{'; '.join(absent)}.")
+        settings.append("reduced")
+    record.setting = furthest(settings) if record.row_settings else None
+    return record
+
+
+def _claims_of(piece: Piece) -> list[Claim]:
+    """Return the claims on one curve, or on one row of a table of curves."""
+    record = piece.source.record
+    ending = f", {record.labels.get(piece.part, piece.part)}"
+    return [claim for claim in record.claims if claim.subject.endswith(ending)]
+
+
+def _shortcut_notes(pieces: Mapping[str, Piece]) -> list[str]:
+    """Keep the notes on each table that was taken, and drop each run's count of all its cells."""
+    notes = (
+        note
+        for part, piece in pieces.items()
+        for note in piece.source.record.notes
+        if note.startswith(f"{part.split()[0]},")
+    )
+    return list(dict.fromkeys(notes))
