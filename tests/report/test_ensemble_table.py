@@ -247,6 +247,13 @@ def test_stand_ins_judge_no_claim(tmp_path):
     assert (record.setting, record.claims[0].verdict) == ("stand-in", "not run")
 
 
+def test_each_csv_of_a_users_own_table_names_a_stand_in(tmp_path):
+    stand_ins = [replace(member, stand_in=True) for member in members()]
+    write_ensemble_table(tmp_path / "mine", TABLE, None, stand_ins, NAMES)
+    for name in filter(lambda name: name.endswith(".csv"), TABLE.outputs("mine")):
+        assert set(pd.read_csv(tmp_path / name)["data"]) == {"stand-in"}, name
+
+
 @pytest.mark.parametrize("shift", [-1.0, 0.0, 0.3, 0.6, 1.0, 2.0])
 def test_bold_follows_welchs_one_sided_test(shift):
     runs = {"gd": np.array([1.0, 2.0, 3.0]), "gd-c": shift + np.array([1.8, 2.0, 2.2])}

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from ntkvar.evaluation.metrics import pooled
@@ -73,13 +74,19 @@ def detection_figure(
     for (row, kind), axes in panels.items():
         if kind == "histogram":
             axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
-            axes.locator_params("x", nbins=3)
+            axes.set_xticks(_outer_ticks(*axes.get_xlim()))
         else:
             axes.set(xlabel="FPR", xticks=[0, 1], yticks=[0, 1], ylim=(-0.05, 1.05))
             axes.set_ylabel("TPR", labelpad=-6)
     labels = [literal(titles[name]) if name != TEST_SET else "test set" for name in lines]
     figure.legend(list(lines.values()), labels, loc="lower center", ncols=min(len(sets), 6))
     return figure
+
+
+def _outer_ticks(low: float, high: float) -> list[float]:
+    """Return two round values near the ends. A panel is too narrow for a third label."""
+    ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
+    return [ticks[0], ticks[-1]]
 
 
 def _axis_label(score: str) -> str:

@@ -61,8 +61,10 @@ def reliability_figure(curves: pd.DataFrame) -> Figure:
                 line["expected"], line["observed"], label=literal(str(row)), **series_style(index)
             )
         metric = panel["metric"].iloc[0]
-        top = 1 if metric == "accuracy" else panel[["expected", "observed"]].max(axis=None)
-        axes.plot([0, top], [0, top], color=GUIDE_COLOUR, linewidth=0.6, zorder=1)
+        shown = panel[["expected", "observed"]].to_numpy()
+        # An accurate classifier lies in the corner, so its axes start where it does.
+        ends = (min(shown.min(), 0.9), 1) if metric == "accuracy" else (0, shown.max())
+        axes.plot(ends, ends, color=GUIDE_COLOUR, linewidth=0.6, zorder=1)
         axes.set(xlabel=_AXES[metric][0], ylabel=_AXES[metric][1], aspect="equal")
         axes.legend(
             loc="lower right", fontsize=6, handlelength=1.8, labelspacing=0.2, borderaxespad=0

@@ -30,6 +30,7 @@ _SUMMARY_CAPTION = (
     "Each score's AUROC, averaged over the out-of-distribution sets, and the fit of the mean "
     "probabilities. After ± stands the standard error due to points and members."
 )
+_LARGEST = {"accuracy": 100, "auroc": 1}
 _ROW_INCHES, _MARGIN_INCHES, _PANELS_ACROSS = 0.36, 0.6, 6
 
 
@@ -108,6 +109,7 @@ def scores_figure(scores: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     figure, grid = new_figure(down, across, row_inches=inches, sharey=True)
     handles = {}
     for axes, (title, panel) in zip(grid.flat, panels, strict=False):
+        metric = panel["metric"].iloc[0]
         for score, lines in panel.groupby("score", sort=False):
             style, offset = {"color": GUIDE_COLOUR, "marker": "o"}, 0.0
             if score != NO_SCORE:
@@ -115,9 +117,10 @@ def scores_figure(scores: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
                 style, offset = series_style(index), 0.8 * ((index + 0.5) / len(SCORES) - 0.5)
             y = np.array([rows.index(row) for row in lines["row"]]) + offset
             x, half = lines["mean"], norm.isf((1 - LEVEL) / 2) * lines["error"]
-            axes.hlines(y, x - half, x + half, color=style["color"], linewidth=0.8)
+            ends = np.clip([x - half, x + half], 0, _LARGEST.get(metric))
+            axes.hlines(y, *ends, color=style["color"], linewidth=0.8)
             (handles[str(score)],) = axes.plot(x, y, **style | {"linestyle": "", "markersize": 2.8})
-        axes.set(title=literal(title), xlabel=METRICS[panel["metric"].iloc[0]].label)
+        axes.set(title=literal(title), xlabel=METRICS[metric].label)
         axes.locator_params("x", nbins=3)
         axes.grid(visible=False, axis="y")
         for band in range(0, len(rows), 2):

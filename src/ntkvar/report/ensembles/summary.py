@@ -67,6 +67,7 @@ def write_ensemble_table(
         title=table.title,
         caption=table.caption,
         setting=furthest(settings.values()) if paper else None,
+        stand_in=any(row.stand_in for row in rows.values()),
         row_settings=settings if paper else {},
         notes=[
             *_reduction_notes(reduced),
@@ -92,7 +93,7 @@ def write_ensemble_table(
     on_equal_terms = _cells(table, {name: row.on_equal_terms for name, row in rows.items()})
     write_evidence(stem, table, on_equal_terms[list(TIDY_COLUMNS)])
     record.claims = judge_evidence(stem, record, table.claims)
-    if any(row.stand_in for row in rows.values()):
+    if record.stand_in:
         record.claims = [claim.unjudged() for claim in record.claims]
     record.save(f"{stem}.json")
 
