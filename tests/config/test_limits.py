@@ -61,6 +61,31 @@ def test_a_value_on_the_command_line_is_checked_too(never_started, capsys):
     assert "--config experiments, line 1: the key 'a'" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("command", ["run", "estimate"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("experiments: {table6: {members: 1000000000}}", "members: the limit is 10,000"),
+        ("experiments: {table6: {model: {width: 1e7}}}", "width: the limit"),
+        ("experiments: {figure7: {plane: {resolution: 100000}}}", "resolution: the limit"),
+        ("seed: " + "[" * 40 + "]" * 40, "nested 32 deep"),
+    ],
+)
+def test_the_commands_refuse_a_value_first(command, text, message, tmp_path, never_started, capsys):
+    (path := tmp_path / "mine.yaml").write_text(text)
+    for words in (["--configfile", str(path)], ["--config", text.replace(": ", "=", 1)]):
+        assert main([command, *words]) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_an_option_that_a_later_one_replaces_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(os, "execv", lambda *_: 0)
+    main(["run", "--config", "scale=cpu", "seed=1"])
+    assert not capsys.readouterr().err
+    main(["run", "--config", "scale=cpu", "-n", "-C", "seed=1"])
+    assert "only the last --config counts, so 'scale=cpu' is left out" in capsys.readouterr().err
+
+
 def test_aliases_merges_and_json_pass(tmp_path):
     path = tmp_path / "mine.yaml"
     for text in ("a: &a {x: 1}\nb: {<<: *a, x: 2}\nc: [{x: 1}, {x: 1}]", json.dumps({"a": "🐈"})):

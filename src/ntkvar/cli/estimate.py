@@ -63,7 +63,9 @@ def _user_config(files: list[Path], entries: list[str]) -> dict[str, Any]:
     from snakemake.exceptions import WorkflowError  # type: ignore[import-untyped]
 
     from ntkvar.config.base import merge
+    from ntkvar.config.limits import check_sources
 
+    check_sources(files, entries)
     user: dict[str, Any] = {}
     for file in files:
         try:

@@ -4,12 +4,10 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-import yaml
-
-from ntkvar.config.files import check_config_file, check_config_text
+from ntkvar.config.limits import check_sources
 from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
 
@@ -31,14 +29,17 @@ def run(words: Sequence[str]) -> int:
 def _check_configs(words: Sequence[str]) -> None:
     """Check what Snakemake would read before the workflow has a say."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--configfile", "--configfiles", nargs="*", action="extend", default=[])
-    parser.add_argument("--config", "-C", nargs="*", action="extend", default=[])
+    parser.add_argument("--configfile", "--configfiles", nargs="*", action="append", default=[])
+    parser.add_argument("--config", "-C", nargs="*", action="append", default=[])
     arguments, _ = parser.parse_known_args(words)
-    for file in arguments.configfile:
-        check_config_file(Path(file))
-    for key, _, value in (entry.partition("=") for entry in arguments.config):
-        with suppress(yaml.YAMLError):  # Snakemake takes such a value as text.
-            check_config_text(value, f"--config {key}")
+    check_sources(map(Path, chain(*arguments.configfile)), chain(*arguments.config))
+    for option, uses in vars(arguments).items():
+        if lost := " ".join(chain(*uses[:-1])):
+            print(
+                f"ntkvar: Warning: only the last --{option} counts, so '{lost}' is left out. "
+                f"Put all after one --{option}.",
+                file=sys.stderr,
+            )
 
 
 def _find_profile(word: str) -> str:

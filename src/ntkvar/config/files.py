@@ -27,10 +27,10 @@ class _Block:
     lines_of_keys: dict[str, int] = field(default_factory=dict)
 
 
-def check_config_file(path: Path) -> None:
-    """Refuse a file that is past a limit, repeats a key, or is not YAML or JSON in UTF-8."""
+def check_config_file(path: Path) -> str | None:
+    """Return a file's text, unless it is past a limit, repeats a key, or is not YAML or JSON."""
     if not path.is_file():  # A pipe can be read only once, and Snakemake names a missing file.
-        return
+        return None
     if path.stat().st_size > MAX_BYTES:
         raise TooLargeError(f"{path} is larger than {MAX_BYTES // 2**20} MB, a config's limit.")
     try:
@@ -47,6 +47,7 @@ def check_config_file(path: Path) -> None:
         except (ValueError, RecursionError):
             problem = str(error).replace('in "<unicode string>", ', "in ")
             raise InputError(f"{path} is not valid YAML: {problem}") from None
+    return text
 
 
 def check_config_text(text: str, name: str) -> None:

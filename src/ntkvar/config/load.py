@@ -14,9 +14,10 @@ from ntkvar.config.data import DatasetSource
 from ntkvar.config.experiment import Experiment
 from ntkvar.config.files import LOADER, check_config_file
 from ntkvar.config.kinds import DEFAULT_KIND, KINDS
-from ntkvar.config.limits import check_values, check_work
+from ntkvar.config.limits import check_values
 from ntkvar.config.run import RunSettings, Scale
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Training
+from ntkvar.config.work import check_work
 from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import InputError
