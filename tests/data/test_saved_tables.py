@@ -134,3 +134,17 @@ def test_random_tables_have_no_summary_until_one_is_added():
         assert find_summary(table) is None
         closing = [exact.sum(axis=0).round(digits), exact.mean(axis=0).round(digits)]
         assert find_summary(np.vstack([table, *closing])) == len(table)
+
+
+@pytest.mark.parametrize("size", [4, 9, 40])
+def test_the_first_of_several_subtotals_is_found(size):
+    groups = np.random.default_rng(size).uniform(1, 10, (5, size, 2))
+    rows = [row for group in groups for row in (*group, group.sum(axis=0))]
+    assert find_summary(np.round([*rows, groups.sum(axis=(0, 1))], 2)) == size
+
+
+@pytest.mark.parametrize("draw", ["standard_normal", "standard_cauchy", "standard_exponential"])
+def test_no_row_in_the_middle_is_a_subtotal_by_chance(draw):
+    rng = np.random.default_rng(0)
+    for digits in (0, 1, 2, 6) * 25:
+        assert find_summary((3 * getattr(rng, draw)((300, 2))).round(digits)) is None

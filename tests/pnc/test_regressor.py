@@ -112,6 +112,11 @@ def test_copies_of_rows_change_nothing(method, copies):
     )
 
 
+def test_a_table_of_repeated_measurements_that_was_pasted_twice_counts_once():
+    x = np.tile(X[:20], (3, 1))
+    np.testing.assert_array_equal(interval(np.r_[x, x], np.r_[Y, Y]), interval(x, Y))
+
+
 def test_repeated_measurements_that_happen_to_agree_all_count():
     x, y = np.repeat([[0.0], [1.0]], 50, axis=0), np.r_[[0] * 45, [1] * 45, [0] * 10]
     fit = PNCRegressor(ridge=1e-6).fit(x, y)

@@ -121,8 +121,8 @@ def _read_tables(
     if (at := find_summary(table)) is not None:
         raise train.error(
             train.body[at],
-            "its numbers are the sums or means of the other rows. Delete it or, if it is an "
-            "observation, move it to the middle of the table.",
+            "its numbers are the sums or means of other rows. Delete it and any like it or, if "
+            "it is an observation, move it to another place in the table.",
         )
     return inputs, table, new, queries
 

@@ -9,6 +9,7 @@ import numpy as np
 FAR = 0.5
 """How far past the training inputs a query may lie without a warning, as a share of their range."""
 _NAMED_COLUMNS = 5
+_NO_CHANCE = 12  # So many different rows do not all recur an even number of times by chance.
 
 
 class ExtrapolationWarning(UserWarning):
@@ -19,8 +20,12 @@ def without_copies(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the places of the rows that are no copies of earlier ones.
 
     Rows with one input are copies if they all have one target too. Where the targets differ, the
-    rows are repeated measurements, and equal ones among them are chance.
+    rows are repeated measurements, and equal ones among them are chance, unless every row recurs.
     """
+    _, once, counts = np.unique(np.c_[x, y], axis=0, return_index=True, return_counts=True)
+    if len(once) >= _NO_CHANCE and (times := np.gcd.reduce(counts)) > 1:
+        kept = np.sort(once.repeat(counts // times))
+        return kept[without_copies(x[kept], y[kept])]
     _, first, group = np.unique(x, axis=0, return_index=True, return_inverse=True)
     is_kept = np.isin(group, group[y != y[first[group]]])
     is_kept[first] = True

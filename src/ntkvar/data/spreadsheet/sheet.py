@@ -170,4 +170,4 @@ def _fault(cell: str, mark: Mark) -> str:
         )
     if is_number(cell):
         return f"{shown} does not use '{mark}', the decimal mark of --decimal or of other numbers."
-    return f"{shown} is not a finite number."
+    return f"{shown} is not a finite number. Correct it, or leave the column out with --ignore."

@@ -5,17 +5,22 @@ from decimal import Decimal
 import numpy as np
 
 _CLOSING_ROWS = 6
+_NEAR = 0.01
 _COINCIDENCE = 1e-4
 
 
+@np.errstate(all="ignore")
 def find_summary(table: np.ndarray) -> int | None:
-    """Return the place of a row at either end of `table` that sums up the rest, if there is one."""
-    closing = range(max(3, len(table) - _CLOSING_ROWS), len(table))
-    candidates = [(at, table[:at]) for at in closing] + [(0, table[1:])] * (len(table) > 3)
+    """Return the place of the first row that sums up those above it, or of an opening total."""
+    # Means are sought only at the end: among all rows, one would match by chance.
+    is_suspect = np.isclose(table.cumsum(axis=0) - table, table, rtol=_NEAR, atol=0).all(axis=1)
+    is_suspect &= table.any(axis=1)
+    is_suspect[-_CLOSING_ROWS:] = True
+    candidates = [(int(at), table[:at]) for at in np.flatnonzero(is_suspect) if at >= 3]
+    candidates += [(0, table[1:])] * (len(table) > 3)
     return next((at for at, others in candidates if _sums_up(table[at], others)), None)
 
 
-@np.errstate(all="ignore")
 def _sums_up(row: np.ndarray, others: np.ndarray) -> bool:
     # A spreadsheet adds exact values, and saves rounded ones.
     digits = [Decimal(f"{value:.12g}").as_tuple().exponent for value in row]
