@@ -280,3 +280,24 @@ def test_a_stated_white_level_decides(own_task):
     task = own_task(train="a.npz", test="a.npz", white_level=4095)
     np.testing.assert_allclose([task.x_train.max(), task.x_test.max()], [1, 0.5 / 4095])
     assert task.notes == []
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_columns_that_float32_cannot_hold_get_a_warning(dtype, own_task):
+    seconds = np.arange(60, dtype=dtype)
+    x = np.stack([seconds, seconds * 0 + 123_456_789, seconds + 1_700_000_000], axis=1)
+    np.savez("a.npz", x=x, y=x[:, 2])
+    warnings = [note for note in own_task(train="a.npz", task="regression").notes if "Warn" in note]
+    assert "rounds column 0 of the targets by up to 59" in warnings[0]
+    assert "rounds column 2 of the inputs by up to 59" in warnings[1]
+    np.savez("a.npz", x=x[:, :2] / 7, y=x[:, 0] / 7)
+    assert not [note for note in own_task(train="a.npz").notes if "Warn" in note]
+
+
+def test_test_points_in_other_units_get_a_note_and_one_line_in_the_log(own_task, caplog):
+    x = np.linspace(1, 2, 120).reshape(60, 2)
+    np.savez("a.npz", x_train=x, y_train=LABELS, x_test=x * [2, 1000], y_test=LABELS)
+    for _ in range(2):
+        (note,) = own_task(train="a.npz", test="a.npz").notes
+    assert "feature 1 runs from 1008 to 2000 here, far outside" in note
+    assert caplog.messages == [note]

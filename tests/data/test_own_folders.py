@@ -1,13 +1,16 @@
+import struct
 import unicodedata
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from ntkvar.config.data import DatasetSource
+from ntkvar.config.data import DatasetSource, DataSettings
 from ntkvar.data import limits
 from ntkvar.data.prepare import local_files
+from ntkvar.data.task import make_task
 from ntkvar.errors import DataError, TooLargeError
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 5, 3), np.uint8)
@@ -161,3 +164,31 @@ def test_twelve_bits_get_a_note_until_the_white_level_is_stated(own):
     dataset = own(test="set", white_level=4095)
     np.testing.assert_array_equal(dataset.inputs[:, 0], [GREY, GREY])
     assert dataset.notes == []
+
+
+def deep_colour_png(pixels):
+    """Pillow writes no colour of 16 bits."""
+
+    def chunk(content):
+        return (len(content) - 4).to_bytes(4) + content + zlib.crc32(content).to_bytes(4)
+
+    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
+
+
+def test_twelve_bits_a_colour_get_a_note_and_never_lose_a_stated_scale(own):
+    put("set/a.png", deep_colour_png(COLOUR.astype(np.uint16) * 16))
+    assert "divided by 65535" in own(test="set").notes[0]
+    with pytest.raises(DataError, match=r"a\.png: only the top 8 .* \.npz"):
+        own(test="set", white_level=4095)
+
+
+def test_an_array_follows_the_stated_scale_of_the_training_folder(own):
+    for name in "ab":
+        put(f"set/{name}/0.tif", (GREY * (4095 / 255)).round().astype(np.uint16))
+    np.save("other.npy", np.full((2, 6, 5), 2000, np.uint16))
+    train = own("train", train="set", test="set", white_level=4095)
+    datasets = {("a", "train"): train, ("a", "test"): train, ("b", "test"): own(test="other.npy")}
+    task = make_task(DataSettings(train="a", ood=["b"]), datasets, seed=0)
+    np.testing.assert_allclose(task.ood["b"], 2000 / 4095, rtol=1e-6)

@@ -12,6 +12,7 @@ import numpy as np
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.archives import file_md5, reading
 from ntkvar.data.array_images import as_inputs
+from ntkvar.data.cautions import on_rounding
 from ntkvar.data.labels import read_targets
 from ntkvar.data.limits import check_own_size
 from ntkvar.data.prepared import Dataset
@@ -34,7 +35,7 @@ def read_array_file(
     if not values.ndim or not values.size:
         raise DataError(f"{what} has the shape {values.shape}, so it holds no points.")
 
-    targets, classes = None, list[str]()
+    targets, classes, notes = None, list[str](), list[str]()
     if stored_targets:
         target_values, targets_what = stored_targets
         if (count := len(target_values) if target_values.ndim else 0) != len(values):
@@ -42,11 +43,11 @@ def read_array_file(
                 f"{what} has {len(values):,} points, and {targets_what} has {count:,} targets."
             )
         targets, classes = read_targets(target_values, source.task, targets_what)
+        notes = [] if classes else on_rounding(target_values, "targets")
     checksums = {file.name: f"md5:{file_md5(file)}" for file in (path, targets_path) if file}
     origin = f"Read from {' and '.join(checksums)}."
-    return as_inputs(
-        Dataset(name, values, targets, classes, origin, checksums=checksums), source, what
-    )
+    stored = Dataset(name, values, targets, classes, origin, checksums=checksums, notes=notes)
+    return as_inputs(stored, source, what)
 
 
 def targets_beside(path: Path) -> Path | None:

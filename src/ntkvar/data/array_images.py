@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntkvar.config.data import DatasetSource
+from ntkvar.data.cautions import on_rounding
 from ntkvar.data.labels import to_finite_float32
 from ntkvar.data.limits import check_own_size
 from ntkvar.data.pixels import can_conform, conform, describe_scale, describe_shape, to_float
@@ -25,7 +26,8 @@ def as_inputs(stored: Dataset, source: DatasetSource, what: str) -> Dataset:
                 f"{what} is not read as images, so drop `image_size`, `channels` and `white_level`."
             )
         features = values[:, None] if values.ndim == 1 else values
-        return replace(stored, inputs=to_finite_float32(features, what))
+        floats, notes = to_finite_float32(features, what), on_rounding(features, "inputs")
+        return replace(stored, inputs=floats, notes=[*stored.notes, *notes])
 
     images = _channels_first(values, source.layout, what)
     dataset = _scale_pixels(replace(stored, inputs=images), source.white_level, what)
@@ -68,8 +70,8 @@ def _scale_pixels(dataset: Dataset, stated: float | None, what: str) -> Dataset:
     is_exact = np.abs(floats * 255 - as_bytes).max() < 1e-3
     is_plain = stated or is_exact or 0 <= low <= high <= 1
     notes = [] if is_plain else [describe_scale(high, white)]
-    dataset = replace(dataset, white_level=white, white_is_inferred=not stated, notes=notes)
-    return replace(dataset, inputs=as_bytes if is_exact else floats)
+    dataset = replace(dataset, white_level=white, white_is_inferred=not stated)
+    return replace(dataset, inputs=as_bytes if is_exact else floats, notes=dataset.notes + notes)
 
 
 def _usual_white_level(floats: np.ndarray, stored_as: np.dtype) -> int:

@@ -1,6 +1,7 @@
 """Data sets that are folders of images."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -51,7 +52,8 @@ def read_folder(
     title = folder.absolute().name
     origin = f"Read from the folder {title}."
     checksums = {f"{title} (pixels)": f"md5:{md5_of(images.tobytes())}"}
-    return Dataset(name, images, targets, classes, origin, checksums=checksums, notes=notes)
+    dataset = Dataset(name, images, targets, classes, origin, checksums=checksums, notes=notes)
+    return replace(dataset, white_level=white_level or 255)
 
 
 def _read_labels(folder: Path, files: list[Path]) -> tuple[np.ndarray | None, list[str]]:

@@ -1,13 +1,14 @@
 """Image files of mixed kinds and sizes, decoded into one byte array."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from ntkvar.data.limits import check_own_size
 from ntkvar.data.pixels import RESAMPLING, describe_scale
@@ -57,7 +58,14 @@ def decode_images(
     images = np.empty((len(files), depth, height, width), np.uint8)
     for index, (name, file) in enumerate(track(files.items(), "Reading images")):
         with _opened(name, file) as image:
-            peaks += [np.asarray(image).max()] if image.mode.startswith("I") else []
+            is_cut = _is_deep_colour(image)
+            if is_cut and white_level not in (None, 65535):
+                raise ValueError(
+                    "only the top 8 of its 16 bits a colour can be read, so `white_level` cannot "
+                    "apply. Save the images in a .npz file"
+                )
+            if is_cut or image.mode.startswith("I"):
+                peaks.append(int(np.asarray(image).max()) * (257 if is_cut else 1))
             plain = _flatten(ImageOps.exif_transpose(image), white_level)
             plain = plain.convert("L" if depth == 1 else "RGB")
             pixels = np.atleast_3d(np.asarray(plain.resize((width, height), RESAMPLING)))
@@ -73,7 +81,7 @@ def decode_images(
 
 
 @contextmanager
-def _opened(name: str, file: Path | bytes) -> Iterator[Image.Image]:
+def _opened(name: str, file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
     try:
         # Never by path: Pillow would map a TIFF into memory, and scramble one that is turned.
         stream = io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
@@ -84,6 +92,11 @@ def _opened(name: str, file: Path | bytes) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise DataError(f"Cannot read the image {name}: {cause}.") from error
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Say whether an image that is not yet decoded has 16 bits a colour."""
+    return image.mode.startswith("RGB") and bool(re.search(";16[BLN]", str(image.tile)))
 
 
 def _flatten(image: Image.Image, white_level: float | None) -> Image.Image:

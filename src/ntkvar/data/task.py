@@ -8,6 +8,7 @@ import numpy as np
 from ntkvar.config.base import suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.data import pixels
+from ntkvar.data.cautions import announce, on_range
 from ntkvar.data.pixels import can_conform, conform, describe_shape, to_float
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError, InputError
@@ -63,8 +64,11 @@ def make_task(
         else:
             order = _draw(order, name, split, settings)
         dataset = _on_scale_of(train, dataset)
-        notes += [f"{name}: {note}" for note in _notes(dataset, shape)]
         inputs.append(to_float(_fit_shape(dataset.inputs[order], shape, name)))
+        # Features out of distribution may lie anywhere, but pixels share one range.
+        far = on_range(inputs[0], inputs[-1]) if name == settings.train or len(shape) == 3 else []
+        notes += [f"{name}: {note}" for note in (*_notes(dataset, shape), *far)]
+    announce(notes)
     if np.array_equal(train.inputs, test.inputs):
         notes.append(f"{settings.train}: The test split is the same as the train split.")
     if settings.standardise:
