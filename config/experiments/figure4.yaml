@@ -1,38 +1,40 @@
-# Assumed: the classes, the test points, the widths and the number of kernels (`size`).
+# The activation and the biases are the calibration's best: docs/assumptions.md.
+# Also assumed: the classes, the test points, the widths and the number of kernels (`size`).
 paper:
   kind: variance_scaling
   title: Figure 4
   caption: >-
     The terms of the variance of converged, linearised ensembles against the width, for MLPs and
     CNNs on two classes of MNIST and of CIFAR-10.
+  cells_per_job: 7
   panels:
     mlp_mnist:
       title: MLP on MNIST
-      model: {architecture: mlp}
-      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100}
+      model: {architecture: mlp, activation: softplus, sharpness: 2, bias_std: 1}
+      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
       curves:
         - {depth: 2, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
-        - {depth: 3, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
-        - {depth: 5, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
+        - {depth: 3, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192]}
+        - {depth: 5, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192]}
     cnn_mnist:
       title: CNN on MNIST
-      model: {architecture: cnn}
-      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100}
+      model: {architecture: cnn, activation: softplus, sharpness: 2, bias_std: 1}
+      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
       curves:
         - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256, 512, 1024]}
         - {depth: 3, size: 200, widths: [16, 32, 64, 128, 256, 512, 1024]}
         - {depth: 5, size: 200, widths: [16, 32, 64, 128, 256, 512, 1024]}
     mlp_cifar10:
       title: MLP on CIFAR-10
-      model: {architecture: mlp}
+      model: {architecture: mlp, activation: softplus, sharpness: 2, bias_std: 1}
       data: {train: cifar10, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
       curves:
         - {depth: 2, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
-        - {depth: 3, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
-        - {depth: 5, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
+        - {depth: 3, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192]}
+        - {depth: 5, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192]}
     cnn_cifar10:
       title: CNN on CIFAR-10
-      model: {architecture: cnn}
+      model: {architecture: cnn, activation: softplus, sharpness: 2, bias_std: 1}
       data: {train: cifar10, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
       curves:
         - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256, 512, 1024]}

@@ -1,24 +1,24 @@
-# The loss is assumed to be ½‖f − y‖² averaged over points (docs/assumptions.md). The paper's rate
-# of 0.1 is then 0.05 for each output in terms of `mse`, which also averages over outputs.
-# Also assumed: the classes, the stopping rule, the widths and the number of networks (`size`).
+# The activation, the biases and the stopping loss are the calibration's best: docs/assumptions.md.
+# Also assumed: the classes, the widths and the number of networks (`size`).
 paper:
   kind: kernel_change
   title: Figure 5
   caption: The relative change of the kernel in training, on two classes, against the width.
+  cells_per_job: 9
   panels:
     mlp_mnist:
       title: MLP on MNIST
-      model: {architecture: mlp}
-      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100}
-      training: {learning_rate: 0.05, stop_loss: 0.01, max_steps: 200000}
+      model: {architecture: mlp, activation: softplus, sharpness: 2, bias_std: 1}
+      data: {train: mnist, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
+      training: {learning_rate: 0.1, stop_loss: 0.025, max_steps: 500000}
       curves:
         - {depth: 2, size: 10, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
         - {depth: 3, size: 10, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
     cnn_cifar10:
       title: CNN on CIFAR-10
-      model: {architecture: cnn}
+      model: {architecture: cnn, activation: softplus, sharpness: 2, bias_std: 1}
       data: {train: cifar10, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
-      training: {learning_rate: 0.05, stop_loss: 0.01, max_steps: 200000}
+      training: {learning_rate: 0.1, stop_loss: 0.025, max_steps: 500000}
       curves:
         - {depth: 2, size: 10, widths: [16, 32, 64, 128, 256, 512, 1024]}
 

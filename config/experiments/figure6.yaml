@@ -1,6 +1,5 @@
-# The loss is assumed to be ½‖f − y‖² averaged over points (docs/assumptions.md). The paper's rate
-# of 0.1 is then 0.05 for each output in terms of `mse`, which also averages over outputs.
-# Also assumed: the definition of R(f), the classes, the stopping rule, the widths, and the numbers
+# The activation, the biases and the stopping loss are the calibration's best: docs/assumptions.md.
+# Also assumed: the definition of R(f), the classes, the widths, and the numbers
 # of members (`size`) and of kernels.
 paper:
   kind: trained_gap
@@ -11,9 +10,10 @@ paper:
   panels:
     cnn_cifar10:
       title: CNN on CIFAR-10
-      model: {architecture: cnn}
+      model: {architecture: cnn, activation: softplus, sharpness: 2, bias_std: 1}
       data: {train: cifar10, size: 100, classes: [0, 1], eval_size: 100, standardise: true}
-      training: {learning_rate: 0.05, stop_loss: 0.01, max_steps: 200000}
+      # The gap is a small difference, which TF32 would blur.
+      training: {learning_rate: 0.1, stop_loss: 0.025, max_steps: 500000, precision: float32}
       kernels: 200
       curves:
         - {depth: 2, size: 10, widths: [16, 32, 64, 128, 256, 512, 1024]}

@@ -7,10 +7,10 @@ paper:
     entry.
   cases:
     MLP:
-      model: {architecture: mlp, width: 64, depth: 3}
-      data: {train: mnist, size: 12, eval_size: 4}
+      model: {architecture: mlp, width: 64, depth: 3, activation: softplus, sharpness: 2}
+      data: {train: mnist, size: 12, eval_size: 4, standardise: true}
     CNN:
-      model: {architecture: cnn, width: 8, depth: 5}
+      model: {architecture: cnn, width: 8, depth: 5, activation: softplus, sharpness: 2}
       data: {train: cifar10, size: 12, eval_size: 4, standardise: true}
 
 test:

@@ -1,10 +1,17 @@
+# The activation, the biases and the stopping loss are the calibration's best: docs/assumptions.md.
 paper:
   kind: ensembles
   title: Table 4
   caption: >-
     Ensembles of CNNs and of their linearisations trained on CIFAR-10: predictive variance on the
     test set, test accuracy and out-of-distribution AUROC. The sgd rows have the larger training set.
-  model: {architecture: cnn, width: 256, depth: 3}
+  model:
+    architecture: cnn
+    width: 256
+    depth: 3
+    activation: softplus # assumed
+    sharpness: 2 # assumed
+    bias_std: 1 # assumed
   data:
     train: cifar10
     size: 1000
@@ -13,8 +20,9 @@ paper:
   training:
     learning_rate: 0.1
     momentum: 0.9
-    stop_loss: 0.01 # assumed
-    max_steps: 200000 # assumed
+    stop_loss: 0.025 # assumed
+    max_steps: 500000 # assumed
+    fit_initial: stopped # assumed
   members: 10
   repeats: 3
   variants: [plain, c, a, i]
@@ -27,7 +35,12 @@ paper:
       training: {batch_size: 1000}
       members: 5
   claims: [5, 7]
-  members_per_job: 1
+  members_per_job: 20
+
+larger_steps:
+  regimes:
+    gd: &larger {training: {step_factor: 10, warmup_steps: 300}}
+    sgd: *larger
 
 # A narrow network's initial function dwarfs the targets. Trained networks then spend all their few
 # steps cancelling it, and their units die, so their targets are scaled up.

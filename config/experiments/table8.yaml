@@ -11,9 +11,10 @@ paper:
   repeats: 3
   variants: [plain, c, a]
   regimes: {sgd: {}}
+  score: probability_variance # assumed
   show_variance: false
   bold_below_p: 0.2 # assumed: Welch's one-sided t-test
-  members_per_job: 1
+  members_per_job: 5
 
 cpu:
   model: {width: 8}
