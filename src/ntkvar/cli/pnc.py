@@ -1,6 +1,7 @@
 """Predict a column of a CSV file, with an interval."""
 
 import argparse
+import codecs
 import sys
 import warnings
 from functools import partial
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHARACTER",
         help="delimiter of both files: , ; | tab or space (default: the one in the header)",
     )
-    add("--encoding", metavar="NAME", help="encoding of both files, such as cp1251")
+    add("--encoding", type=_encoding, metavar="NAME", help="encoding of both files, such as cp1251")
     add("--seed", type=int, default=0, help="seed of the bootstrap (default: %(default)s)")
 
 
@@ -125,6 +126,13 @@ def _read_tables(
             "it is an observation, move it to another place in the table.",
         )
     return inputs, table, new, queries
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"no encoding is named '{name}'") from None
 
 
 def _ridge(text: str) -> float | str:

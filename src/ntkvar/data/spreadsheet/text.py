@@ -30,7 +30,7 @@ def read_text(path: StrPath, names: Sequence[str], encoding: str | None = None) 
     allowed = [encoding] if encoding else _ENCODINGS
 
     def rank(match: CharsetMatch) -> tuple[int, bool, bool]:
-        head = name_key(str(match)[: 2**16])
+        head = name_key(content[: 2**16].decode(match.encoding, "ignore"))
         found = sum(name_key(name) in head for name in names)
         is_usual = bool({"utf_8", "cp1252"} & set(match.could_be_from_charset))
         return found, found > 0 and "\0" not in head, is_usual
