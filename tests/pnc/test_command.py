@@ -87,7 +87,7 @@ def test_both_files_have_one_decimal_mark_which_the_option_decides(command):
         command("--decimal", ".", **files)
 
 
-def test_the_encoding_and_the_delimiter_can_be_stated(command):
+def test_the_encoding_and_the_delimiter_can_be_stated(command, capsys):
     train, new = (table.rename(columns={"größe": "масса"}) for table in (TRAIN, NEW))
     saved = train.to_csv(sep="\t", index=False).encode("koi8_r")
     files = {"train": saved, "new": new.to_csv(sep="\t", index=False).encode("koi8_r")}
@@ -96,6 +96,9 @@ def test_the_encoding_and_the_delimiter_can_be_stated(command):
     assert result.out == command().out
     with pytest.raises(InputError, match="no column 'y'"):
         command("--delimiter", ";", **files)
+    with pytest.raises(SystemExit):
+        command("--encoding", "cyrilic", **files)
+    assert "no encoding is named 'cyrilic'" in capsys.readouterr().err
 
 
 def test_a_column_in_which_the_queries_lie_far_outside_is_named_once(command):
