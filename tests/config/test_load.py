@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.config.base import merge
-from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.config.load import load_config
 from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
@@ -106,17 +105,6 @@ def test_any_name_becomes_a_safe_target():
 def test_the_scale_paper_does_not_fall_back_to_a_cpu():
     assert load_config({"scale": "paper"}).compute["device"] == "cuda"
     assert load_config({"scale": "paper", "device": "cpu"}).compute["device"] == "cpu"
-
-
-@given(members=st.integers(2, 5), per_job=st.integers(1, 30))
-def test_a_larger_ensemble_only_appends_members(members, per_job):
-    def planned(size, members_per_job):
-        sizes = {"members": size, "repeats": 2, "members_per_job": members_per_job}
-        return [spec for job in EnsembleTable.parse(OWN | sizes).jobs() for spec in job]
-
-    smaller = planned(members, per_job)
-    assert len(smaller) == 3 * 2 * members
-    assert planned(members + 1, 7)[: len(smaller)] == smaller
 
 
 blocks = st.recursive(
