@@ -26,12 +26,10 @@ cpu:
   cells_per_job: 20
   panels:
     mlp_mnist:
-      training: {step_factor: 4, warmup_steps: 150}
       curves:
         - {depth: 2, size: 10, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
         - {depth: 3, size: 10, widths: [64, 128, 256, 512, 1024]}
     cnn_cifar10:
-      training: {step_factor: 4, warmup_steps: 150}
       curves:
         - {depth: 2, size: 10, widths: [4, 8, 16, 32]}
 

@@ -24,7 +24,6 @@ cpu:
   panels:
     cnn_cifar10:
       data: {eval_size: 40}
-      training: {step_factor: 2}
       kernels: 20
       curves:
         - {depth: 2, size: 6, widths: [4, 8, 16, 32]}
