@@ -17,7 +17,7 @@ _FORMULAS: dict[Any, Callable[..., int]] = {
 }
 
 
-class _Counter(TorchDispatchMode):
+class Counter(TorchDispatchMode):
     """`FlopCounterMode` also tracks modules, which `autograd.grad` does not allow."""
 
     total = 0
@@ -27,10 +27,3 @@ class _Counter(TorchDispatchMode):
         if formula := _FORMULAS.get(func.overloadpacket):
             self.total += formula(*args, out_val=result)
         return result
-
-
-def count_flops(work: Callable[[], object]) -> int:
-    """Run `work`, and return its multiplications and additions."""
-    with _Counter() as counter:
-        work()
-    return counter.total

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.cases import MLP, Problem
-from benchmarks.compare import stored
+from benchmarks.cases import MLP, OURS, Problem
+from benchmarks.inputs import inputs_of, stored
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
-from benchmarks.sides import Machine, started
+from benchmarks.sides import Machine, Side, Workers
 from benchmarks.worker import Inputs, Work
 from ntkvar.config.data import DataSettings
 from ntkvar.config.member import MemberSpec
@@ -42,9 +42,12 @@ def measure_growth(machine: Machine) -> Iterator[dict[str, Any]]:
     """Yield a line for each size. Its memory is what the work adds to the loaded process."""
     for work, problem, key in _GROWN:
         for size in (getattr(problem, key), 10 * getattr(problem, key)):
-            inputs = replace(problem, **{key: size}).inputs()
-            with stored(inputs) as file, started(f"{__name__}:{work}", file, machine) as side:
-                run = side.run()
+            side, inputs = (
+                Side(OURS, f"{__name__}:{work}"),
+                inputs_of(replace(problem, **{key: size})),
+            )
+            with stored(inputs) as file, Workers(machine) as workers:
+                run = workers.run(side, load=[side.function, str(file), side.precision])
             added = run.get("gpu_peak_mb", run["peak_mb"] - run["before_mb"])
             yield {"work": work, "of": key, "size": size, "seconds": run["seconds"], "mb": added}
 

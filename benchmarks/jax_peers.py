@@ -68,7 +68,8 @@ def linearised_members(inputs: Inputs, device: str) -> Work:
 
 def _network(inputs: Inputs) -> Network:
     model = json.loads(inputs["model"].item())
-    return Network(model["architecture"], model["depth"], model["width"], inputs["outputs"].item())
+    keys = ("architecture", "depth", "width", "activation", "sharpness")
+    return Network(outputs=inputs["outputs"].item(), **{key: model[key] for key in keys})
 
 
 def _draw(inputs: Inputs, name: str) -> Any:

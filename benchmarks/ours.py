@@ -1,15 +1,24 @@
 """Our side of each case, through the calls that the pipeline makes."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 import torch
 
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
 from ntkvar import empirical_ntk
+from ntkvar.config.load import PAPER_MEMORY_MB
+from ntkvar.kernels.products import Linearisation
 from ntkvar.models.draws import draw_model
+from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberTrainer
 
 __all__ = ["conditions"]
+
+# On a GPU one product takes milliseconds, so a run takes several.
+PRODUCTS = {"cpu": 1, "cuda": 20}
 
 
 def kernel(inputs: Inputs, device: str) -> Work:
@@ -19,26 +28,52 @@ def kernel(inputs: Inputs, device: str) -> Work:
     return lambda: empirical_ntk(model, x).numpy(force=True)
 
 
+def training_kernel(inputs: Inputs, device: str) -> Work:
+    """Return the work of forming the kernel that a linearised member is fitted with."""
+    start = _trainer(inputs, device).initial(0)
+    return lambda: Linearisation(start.model, start.x, start.memory_mb).matrix[0].numpy(force=True)
+
+
+def kernel_product(inputs: Inputs, device: str) -> Work:
+    """Return the work of a linearised fit's products with its kernel."""
+    start = _trainer(inputs, device).initial(0)
+    vector = torch.from_numpy(inputs["y"]).to(device).flatten().double()
+    start.product(vector)  # the first one stores the features
+    return lambda: [start.product(vector) for _ in range(PRODUCTS[device])][-1].numpy(force=True)
+
+
 def members(inputs: Inputs, device: str) -> Work:
     """Return the work of drawing and training each member, and of its predictions."""
-    x, y, x_test = tensors_of(inputs, device, "x", "y", "x_test")
-    regime, variants = inputs["regime"].item(), inputs["variants"].tolist()
+    return _training(inputs, device, partial(_trainer, inputs, device))
 
-    def work(**changes: object) -> np.ndarray:
-        training = training_of(inputs).model_copy(update=changes)
-        trainer = MemberTrainer(factory_of(inputs), x, y, seed=SEED, device=x.device)
-        predictions = [
-            trainer.train(variant, regime, index, training).predict(x_test)
-            for index in range(inputs["members"].item())
-            for variant in variants
-        ]
-        return torch.stack(predictions).numpy(force=True)
 
-    return work
+def steps(inputs: Inputs, device: str) -> Work:
+    """Return the same work with one trainer for all runs, for networks that are slow to draw."""
+    return _training(inputs, device, cache(partial(_trainer, inputs, device)))
 
 
 def matrix_product(inputs: Inputs, device: str) -> Work:
     """Return the work of one product of square matrices, which measures the machine."""
-    (x,) = tensors_of(inputs, device, "x")
+    x = torch.randn(size := inputs["size"].item(), size, device=device)
     product = torch.empty_like(x)
     return lambda: torch.mm(x, x.T, out=product)[0].numpy(force=True)
+
+
+def _trainer(inputs: Inputs, device: str) -> MemberTrainer:
+    x, y = tensors_of(inputs, device, "x", "y")
+    return MemberTrainer(
+        factory_of(inputs), x, y, seed=SEED, device=x.device, memory_mb=PAPER_MEMORY_MB
+    )
+
+
+def _training(inputs: Inputs, device: str, trainer: Callable[[], MemberTrainer]) -> Work:
+    (x_test,) = tensors_of(inputs, device, "x_test")
+    indices, variants = range(inputs["members"].item()), inputs["variants"].tolist()
+    wanted = [(variant, index) for index in indices for variant in variants]
+
+    def work(**changes: object) -> np.ndarray:
+        training = training_of(inputs).model_copy(update=changes)
+        trained = dict(trainer().train_many(wanted, inputs["regime"].item(), training))
+        return predict_together([trained[key] for key in wanted], x_test).numpy(force=True)
+
+    return work

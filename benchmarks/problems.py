@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.worker import Inputs
 from ntkvar.config.training import ModelSettings, Training
@@ -13,10 +13,12 @@ from ntkvar.jobs.compute import tune_process
 from ntkvar.models.factory import ModelFactory, model_factory
 
 SEED = 0
+# Dropout at this rate costs what it always does and drops nothing, so the sides' results agree.
+NO_DROPOUT = 1e-12
 
 
 def conditions(device: str) -> AbstractContextManager[None]:
-    """Set the process up as a job of the pipeline is. The peers gain from it as we do."""
+    """Set the process up as a job of the pipeline is."""
     tune_process(int(os.environ["OMP_NUM_THREADS"]))
     return repeatable(resolve_device(device))
 
@@ -24,12 +26,22 @@ def conditions(device: str) -> AbstractContextManager[None]:
 def factory_of(inputs: Inputs) -> ModelFactory:
     """Return the factory of a case's model."""
     settings = ModelSettings.model_validate_json(inputs["model"].item())
-    return model_factory(settings, inputs["x"].shape[1:], inputs["outputs"].item())
+    make_model = model_factory(settings, inputs["x"].shape[1:], inputs["outputs"].item())
+
+    def make() -> nn.Module:
+        model = make_model()
+        for layer in model.modules():
+            if isinstance(layer, nn.Dropout):
+                layer.p = NO_DROPOUT
+        return model
+
+    return make
 
 
 def training_of(inputs: Inputs) -> Training:
     """Return how a case trains."""
-    return Training.model_validate_json(inputs["training"].item())
+    training = Training.model_validate_json(inputs["training"].item())
+    return training.model_copy(update={"precision": inputs["precision"].item()})
 
 
 def tensors_of(inputs: Inputs, device: str, *names: str) -> list[Tensor]:

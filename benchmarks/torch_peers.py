@@ -1,24 +1,35 @@
 """The peers that use torch alone, on the same networks as ours."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
-from torchvision.transforms import v2
 
-from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
+from benchmarks.problems import SEED, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
 from ntkvar.config.training import Training
+from ntkvar.devices import at_precision, repeatable, resolve_device
+from ntkvar.jobs.compute import tune_process
 from ntkvar.models.draws import draw_model, freeze_statistics
+from ntkvar.models.memory_layout import reorder_filters
 from ntkvar.seeds import derive_seed
-from ntkvar.training.batches import PADDING, Batches
-
-__all__ = ["conditions"]
+from ntkvar.training.batches import PADDING, Batches, send
 
 Batch = tuple[Tensor, Tensor]
+
+
+@contextmanager
+def conditions(device: str) -> Iterator[None]:
+    """Give a peer our allocator, and on a GPU TF32 and cuDNN's fastest algorithms of any kind."""
+    tune_process(int(os.environ["OMP_NUM_THREADS"]))
+    torch.backends.cudnn.benchmark = True
+    with at_precision("tf32", resolve_device(device)):
+        yield
 
 
 def jacobian_contraction(inputs: Inputs, device: str) -> Work:
@@ -30,6 +41,7 @@ def jacobian_contraction(inputs: Inputs, device: str) -> Work:
     def one_point(parameters: dict[str, Tensor], point: Tensor) -> Tensor:
         return torch.func.functional_call(model, parameters, (point[None],))[0]
 
+    @repeatable(x.device)  # a kernel needs float32
     def work() -> np.ndarray:
         each_point = torch.func.vmap(torch.func.jacrev(one_point), (None, 0))
         parts = [j.flatten(2).flatten(0, 1) for j in each_point(parameters, x).values()]
@@ -44,20 +56,23 @@ def optim_loop(inputs: Inputs, device: str) -> Work:
     x, y = tensors_of(inputs, device, "x", "y")
 
     def batches(index: int, training: Training) -> Iterator[Batch]:
-        for rows in _batch_rows(inputs, index, training):
-            yield x[rows], y[rows]
+        for rows, points in _batches(inputs, x, index, training):
+            yield points, y[rows]
 
     return _train_each(inputs, device, batches)
 
 
 def loader_loop(inputs: Inputs, device: str) -> Work:
     """Return the work of the same loop, fed by torchvision's transforms and a `DataLoader`."""
+    from torchvision.transforms import v2  # slow to import, and no other peer needs it
+
     x, y = tensors_of(inputs, "cpu", "x", "y")
     augment = v2.Compose([v2.RandomCrop(x.shape[-1], PADDING), v2.RandomHorizontalFlip()])
 
     def batches(index: int, training: Training) -> Iterator[Batch]:
         images = _Images(x, y, augment if training.augment else nn.Identity())
-        order = [rows.tolist() for rows in _batch_rows(inputs, index, training)]
+        plain = training.model_copy(update={"augment": False})
+        order = [rows.tolist() for rows, _ in _batches(inputs, torch.arange(len(x)), index, plain)]
         # On a CPU, loader processes would only take cores that we do not get either.
         options = {} if device == "cpu" else {"num_workers": 4, "pin_memory": True}
         for batch in DataLoader(images, batch_sampler=order, **options):
@@ -67,22 +82,35 @@ def loader_loop(inputs: Inputs, device: str) -> Work:
 
 
 def vmapped(inputs: Inputs, device: str) -> Work:
-    """Return the work of training all members at once in full batches, by `vmap`."""
+    """Return the work of training all members at once by `vmap`, each on its own batches."""
     x, y, x_test = tensors_of(inputs, device, "x", "y", "x_test")
-    training = training_of(inputs)
+    indices = range(inputs["members"].item())
 
-    def work() -> np.ndarray:
-        models = [_member(inputs, index, device) for index in range(inputs["members"].item())]
+    def work(**changes: object) -> np.ndarray:
+        training = training_of(inputs).model_copy(update=changes)
+        models = [_member(inputs, index, device) for index in indices]
         parameters, _ = torch.func.stack_module_state(models)
-        predict = torch.func.vmap(
-            lambda own, points: torch.func.functional_call(models[0], own, (points,)), (0, None)
-        )
+
+        def predict(points: Tensor) -> Tensor:
+            return torch.func.vmap(
+                lambda own, points: torch.func.functional_call(models[0], own, (points,)),
+                (0, 0 if points.ndim > x.ndim else None),
+            )(parameters, points)
+
+        batches: Iterable[Tensor | slice] = [slice(None)] * training.epochs
+        if inputs["regime"] == "sgd":
+            each = [_batches_of(inputs, x, index, training) for index in indices]
+            orders = (torch.stack([own.order(e) for own in each]) for e in range(training.epochs))
+            per_epoch = each[0].per_epoch
+            batches = (
+                rows for o in orders for rows in send(o, x.device).tensor_split(per_epoch, 1)
+            )
         optimiser = _optimiser(parameters.values(), training)
-        for _ in range(training.epochs):
+        for rows in batches:
             optimiser.zero_grad()
-            (predict(parameters, x) - y).square().mean(dim=(1, 2)).sum().backward()
+            (predict(x[rows]) - y[rows]).square().mean(dim=(1, 2)).sum().backward()
             optimiser.step()
-        return predict(parameters, x_test).numpy(force=True)
+        return predict(x_test).numpy(force=True)
 
     return work
 
@@ -102,6 +130,7 @@ def _train_each(
 
     def trained(index: int, training: Training) -> Tensor:
         model = freeze_statistics(_member(inputs, index, device), x).train()
+        reorder_filters(model)
         optimiser = _optimiser(model.parameters(), training)
         loss_of = functional.mse_loss if training.loss == "mse" else functional.cross_entropy
         for points, targets in batches(index, training):
@@ -127,10 +156,15 @@ def _optimiser(parameters: Iterable[Tensor], training: Training) -> torch.optim.
     return torch.optim.SGD(parameters, training.learning_rate, fused=True, **settings)
 
 
-def _batch_rows(inputs: Inputs, index: int, training: Training) -> Iterator[Tensor | slice]:
-    """Yield the rows of the batches that our member sees."""
-    batch_size = training.batch_size if inputs["regime"] == "sgd" else None
-    seed = derive_seed(SEED, "batches", index)
-    batches = Batches(torch.arange(len(inputs["x"])), batch_size, augment=False, seed=seed)
+def _batches(
+    inputs: Inputs, x: Tensor, index: int, training: Training
+) -> Iterator[tuple[Tensor | slice, Tensor]]:
+    """Yield the rows and points of the batches that our member sees."""
+    batches = _batches_of(inputs, x, index, training)
     for epoch in range(training.epochs):
-        yield from (rows for rows, _ in batches.epoch(epoch))
+        yield from batches.epoch(epoch)
+
+
+def _batches_of(inputs: Inputs, x: Tensor, index: int, training: Training) -> Batches:
+    batch_size = training.batch_size if inputs["regime"] == "sgd" else None
+    return Batches(x, batch_size, training.augment, derive_seed(SEED, "batches", index))
