@@ -1,31 +1,36 @@
-"""Estimates against the real jobs, on a clock that counts the points passed through a layer."""
+"""Estimates against the real jobs, on a clock that counts operations."""
+
+import math
 
 import pytest
-from torch import nn
+import torch
 
+from benchmarks.flops import Counter
 from ntkvar.config.load import load_config
 from ntkvar.data.stand_ins import stand_in
 from ntkvar.estimate.cost import Cost, in_turn
 from ntkvar.estimate.data import LocalData
 from ntkvar.estimate.run import estimate
+from ntkvar.estimate.steps import trainer_of
 from ntkvar.jobs.members import train_members
 from ntkvar.jobs.pnc.run import run_parts
 from ntkvar.jobs.theory.decomposition import measure_decomposition
 from ntkvar.jobs.theory.kernel_change import measure_kernel_change
 from ntkvar.jobs.theory.trained_gap import measure_trained_gap
+from ntkvar.training.graphs import ORDINARY_STEPS
+from ntkvar.training.stepping import _Run
 
 MODEL = {"architecture": "mlp", "width": 32}
 DATA = {"train": "mnist", "size": 64, "eval_size": 32, "classes": [0, 1]}
 
 
-@pytest.fixture(autouse=True)
-def _count_work(clock):
-    def count(layer, inputs, output):
-        if isinstance(layer, nn.Linear):
-            clock.spend(1e-3 * len(output) * layer.out_features)
+OPERATIONS_A_SECOND = 1e7
 
-    with nn.modules.module.register_module_forward_hook(count):
-        yield
+
+@pytest.fixture
+def clock():
+    with Counter() as counter:
+        yield lambda: counter.total / OPERATIONS_A_SECOND
 
 
 def estimated(block, meter, name="mine"):
@@ -52,6 +57,64 @@ def test_a_table_is_near_its_real_jobs(regime, training, tolerance, meter, clock
         train_members(specs, datasets, meter.compute, tmp_path, 1e9)
         assert cost.seconds == pytest.approx(clock() - start, rel=tolerance)
         assert not cost.bound
+
+
+@pytest.mark.parametrize(
+    ("model", "regime", "training"),
+    [
+        ({"architecture": "cnn", "width": 8, "depth": 3}, "sgd", {"epochs": 8, "batch_size": 16}),
+        ({"architecture": "wrn", "width": 1, "depth": 10}, "sgd", {"epochs": 6, "augment": True}),
+        ({"architecture": "cnn", "width": 16, "depth": 3}, "lin", {"converged": True}),
+    ],
+)
+def test_operations_are_near_those_that_the_jobs_spend(
+    model, regime, training, meter, clock, tmp_path
+):
+    data = DATA | {"size": 32, "eval_size": 4}
+    block = {"model": model, "data": data, "training": training, "regimes": [regime], "members": 2}
+    (cost,), table, _ = estimated(block | {"variants": ["c"]}, meter)
+    datasets, start = {key: stand_in(*key) for key in table.datasets()}, clock()
+    train_members(*table.jobs(), datasets, meter.compute, tmp_path, 1e9)
+    assert cost.operations == pytest.approx((clock() - start) * OPERATIONS_A_SECOND, rel=0.3)
+
+
+def test_larger_steps_are_fewer(meter):
+    def operations(step_factor):
+        training = {"learning_rate": 0.002, "step_factor": step_factor}
+        block = {"model": MODEL, "data": DATA, "training": training, "regimes": ["gd"]}
+        return in_turn(estimated(block | {"variants": ["plain"]}, meter)[0]).operations
+
+    assert operations(1) == pytest.approx(4 * operations(4), rel=0.1)
+
+
+def test_each_variant_is_given_the_steps_of_its_own_linearisation(meter):
+    meter.seconds_a_size = math.inf
+    training = {"learning_rate": 0.02, "stop_loss": 0.01, "max_steps": 500_000}
+    block = {"model": MODEL, "data": DATA, "training": training, "regimes": ["gd"]}
+    costs, table, data = estimated(block | {"members": 2, "members_per_job": 2}, meter)
+    group = table.regimes["gd"]
+    trainer = trainer_of(group.model, data.task(group.data, meter)[0], group.training, 64, meter)
+    for cost, (spec, _) in zip(costs, table.jobs(), strict=True):
+        assert cost.steps == {trainer.train(spec.variant, "lin", 0, group.training).fit.steps}
+        assert not cost.bound
+    assert len(in_turn(costs).steps) == 3
+
+
+def test_the_route_for_a_gpu_leaves_out_the_first_epochs(meter, monkeypatch):
+    training = {"epochs": 40, "batch_size": 16, "learning_rate": 0.01, "augment": True}
+    block = {"model": MODEL, "data": DATA, "training": training, "regimes": ["sgd"]}
+    expected = in_turn(estimated(block, meter)[0]).seconds
+    take_epoch, now, delays = _Run.take_epoch, meter.now, []
+
+    def slow_at_first(run, number):
+        delays.append(0 < number <= ORDINARY_STEPS)
+        take_epoch(run, number)
+
+    monkeypatch.setattr(_Run, "take_epoch", slow_at_first)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: None)
+    monkeypatch.setattr(meter, "now", lambda: now() + sum(delays))
+    meter.on_gpu = True
+    assert in_turn(estimated(block, meter)[0]).seconds == pytest.approx(expected, rel=0.05)
 
 
 def test_a_threshold_on_cross_entropy_gives_a_bound_from_the_cap(meter):

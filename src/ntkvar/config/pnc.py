@@ -228,10 +228,11 @@ def parse_parts(dumped: Mapping[str, Any]) -> dict[str, Part]:
 
 def job_minutes(parts: Iterable[Part]) -> int:
     """Return a generous time limit for the scheduler."""
-    return sum(MINUTES_PER_PART + MINUTES_PER_NETWORK * _trained_networks(part) for part in parts)
+    return sum(MINUTES_PER_PART + MINUTES_PER_NETWORK * trained_networks(part) for part in parts)
 
 
-def _trained_networks(part: Part) -> int:
+def trained_networks(part: Part) -> int:
+    """Return how many networks a part trains, at most."""
     match part:
         case Cost():
             return 2 * part.training_sets * part.networks

@@ -1,5 +1,6 @@
 """The data to time on: the real sets where this machine has them, and never a download."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ class LocalData:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._read: dict[tuple[str, str], Dataset] = {}
+        self._latest: dict[str, tuple[Task, Cost]] = {}
         self.missing: set[str] = set()
         """The sets that a run would download, for which stand-ins were timed."""
         self.short: set[str] = set()
@@ -28,18 +30,24 @@ class LocalData:
 
     def task(self, settings: DataSettings, meter: Meter) -> tuple[Task, Cost]:
         """Return the task at its full size, and what making and holding it costs a job."""
+        if (key := settings.model_dump_json()) not in self._latest:
+            self._latest.clear()  # before the next one is made
+            self._latest[key] = self._make(settings, meter)
+        return self._latest[key]
+
+    def _make(self, settings: DataSettings, meter: Meter) -> tuple[Task, Cost]:
         keys = [key for key in settings.datasets() if key[0] not in self._config.run.skip]
         self._read |= {key: self._find(*key) for key in keys if key not in self._read}
         datasets = {key: self._read[key] for key in keys}
         key, size = (settings.train, "train"), settings.size or 0
         is_partial = len(datasets[key].inputs) < size <= self._official_count(*key)
-        if is_partial and not self._config.embedded:
+        if is_partial and settings.train not in self._config.stand_ins:
             self.short.add(settings.train)
             datasets[key] = _repeated(datasets[key], self._official_count(*key))
         start = meter.now()
         task = make_task(settings, datasets, meter.compute.seed)
         held = [task.x_train]
-        if meter.compute.device.type != "cuda":
+        if not meter.on_gpu:
             held += [task.x_test, *task.ood.values(), *(each.inputs for each in datasets.values())]
         return task, Cost(meter.now() - start, sum(array.nbytes for array in held))
 
@@ -57,7 +65,7 @@ class LocalData:
                 name,
                 split,
                 source.model_copy(update={"official": official}),
-                embedded=config.embedded,
+                embedded=name in config.stand_ins,
                 data_dir=data_dir,
                 cache_dir=config.cache,
             )
@@ -71,6 +79,8 @@ class LocalData:
 
 
 def _repeated(dataset: Dataset, count: int) -> Dataset:
-    rows = np.arange(count) % len(dataset.inputs)
-    targets = None if dataset.targets is None else dataset.targets[rows]
-    return replace(dataset, inputs=dataset.inputs[rows], targets=targets)
+    """Go round the images again, shifted each time: exact copies would take no further steps."""
+    turns = range(math.ceil(count / len(dataset.inputs)))
+    images = [np.roll(dataset.inputs, divmod(turn, 4), axis=(-2, -1)) for turn in turns]
+    targets = None if dataset.targets is None else np.resize(dataset.targets, count)
+    return replace(dataset, inputs=np.concatenate(images)[:count], targets=targets)

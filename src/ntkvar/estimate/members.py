@@ -1,21 +1,27 @@
-"""The cost of training one member, and the steps that it will take."""
+"""The cost of training and evaluating members, block by block."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
 
+from ntkvar.config.ensembles import LARGEST_BLOCK
 from ntkvar.config.training import ModelSettings, Regime, Training, Variant
 from ntkvar.data.task import Task
-from ntkvar.errors import NumericalError
-from ntkvar.estimate.cost import Cost
-from ntkvar.estimate.meter import SECONDS_A_COUNT, Meter, Readings, halvings
-from ntkvar.models.factory import model_factory
+from ntkvar.estimate.cost import Cost, in_turn
+from ntkvar.estimate.meter import Meter, Readings
+from ntkvar.estimate.operations import Operations
+from ntkvar.estimate.steps import Epochs, Forecast, trainer_of
+from ntkvar.progress import logger
 from ntkvar.training.checkpoints import Checkpoint
-from ntkvar.training.members import MemberTrainer
+from ntkvar.training.functions import Member, predict_together
+from ntkvar.training.graphs import ORDINARY_STEPS
+from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.span import span_pays
 
 # A job holds a kernel and its working memory, each within `memory_mb`. An exact solve adds, for
 # each entry of the kernel, a second kernel's float32, a float64 copy and the float64 factor.
@@ -23,9 +29,11 @@ BUDGETS_HELD = 2
 SOLVE_BYTES = 4 + 8 + 8
 # The square of the points, which will dominate a kernel's time, shows only with enough of them.
 KERNEL_PATIENCE = 2.5
-# In the NTK parameterisation the steps level off with the width. An MLP of 256 units still takes
-# half as many again as one of 1,024.
-WIDTH_FOR_STEPS = {"mlp": 1024, "cnn": 16}
+# An epoch of this many batches shows the cost of a longer one's steps.
+BATCHES_TIMED = 8
+
+Together = list[tuple[Variant, int]]
+"""Members by variant and index, which one job trains with one trainer."""
 
 
 def timing_only(training: Training, epochs: int) -> Training:
@@ -36,26 +44,45 @@ def timing_only(training: Training, epochs: int) -> Training:
     )
 
 
-class Epochs(NamedTuple):
-    """The length of training; `bound` and `stretch` are as in `Cost`."""
+class Price(NamedTuple):
+    """What one row's members cost. A block takes as long to train however few of them it holds."""
 
-    number: int
-    bound: bool = False
-    stretch: float = 1.0
+    block: Cost
+    places: int
+    member: Cost
+
+    def of(self, indices: Collection[int]) -> Cost:
+        """Return the cost of these members of one ensemble."""
+        blocks = len({index // self.places for index in indices})
+        return in_turn([self.block.times(blocks), self.member.times(len(indices))])
+
+
+class _TimedEnoughError(Exception):
+    """Ends a training that has shown its pace."""
 
 
 class _Stopwatch(Checkpoint):
-    """Stores nothing, and notes when the steps begin."""
+    """Stores nothing, and notes the epochs and the time at each look at the loss."""
 
     def __init__(self, meter: Meter) -> None:
-        self._meter, self.began = meter, math.inf
+        self._meter = meter
+        self._looks: list[tuple[int, float]] = []
 
     def restore(self, state: list[Tensor]) -> int:
-        self.began = self._meter.now()
+        self._looks = [(0, self._meter.now())]
         return 0
 
     def save_if_due(self, state: list[Tensor], epochs: int) -> None:
-        pass
+        self._looks.append((epochs, self._meter.now()))
+        # The pace shows only once an epoch's last step has been captured as a graph.
+        if self._meter.on_gpu and self._looks[0][0] <= ORDINARY_STEPS:
+            del self._looks[0]
+        if self._looks[-1][1] - self._looks[0][1] >= self._meter.seconds_a_count:
+            raise _TimedEnoughError
+
+    def epoch_seconds(self) -> float:
+        (first, then), (last, now) = self._looks[0], self._looks[-1]
+        return (now - then) / (last - first)
 
 
 @dataclass(frozen=True)
@@ -67,123 +94,123 @@ class Trial:
     task: Task
     training: Training
 
-    def epochs(self, batch_size: int | None = None) -> Epochs:
-        """Return the epochs that training will take."""
-        training, points = self.training, len(self.task.x_train)
-        per_epoch = math.ceil(points / (batch_size or points))
-        cap = math.ceil(training.step_limit(per_epoch) / per_epoch)
-        if training.epochs or training.stop_loss == 0:
-            return Epochs(cap)
-        if training.is_least_squares:
-            with suppress(NumericalError):  # a network may be stable where its linearisation is not
-                steps, fitted = self._linearised_steps()
-                steps = steps / training.step_factor + training.warmup_steps / 2
-                if (count := math.ceil(steps / per_epoch)) < cap:
-                    return Epochs(count, stretch=points / fitted)
-        return Epochs(cap, bound=True)
-
     def costs(
-        self, regime: Regime, variants: Sequence[Variant], together: int
-    ) -> tuple[Cost, dict[Variant, Cost]]:
-        """Return the cost of a trainer, and of training and evaluating a member of each variant.
+        self, regime: Regime, jobs: Mapping[Variant, Together], forecast: Forecast
+    ) -> tuple[Cost, dict[Variant, Price]]:
+        """Return the cost of a trainer, and the price of each variant.
 
-        `together` members in a row share a trainer, and so its kernels.
+        `jobs` holds, for each variant, the members of a job that trains it.
         """
-        task, points = self.task, len(self.task.x_train)
-        batch = min(points, self.training.batch_size) if "sgd" in regime else points
-        stepped = regime != "lin" or not self.training.is_least_squares
-        epochs, bound, stretch = self.epochs(batch) if stepped else Epochs(0)
-        exact = "i" in variants or self.training.converged
-        has_kernel = exact or "lin" in regime
+        task, training, points = self.task, self.training, len(self.task.x_train)
+        batch = min(points, training.batch_size) if "sgd" in regime else points
+        lengths = dict.fromkeys(jobs, Epochs(0))
+        if regime != "lin" or not (training.converged or training.is_polynomial):
+            lengths = forecast.epochs(self.model, training, jobs, batch)
+        longest = max(length.number for length in lengths.values())
+        exact = training.converged or ("i" in jobs and training.fit_initial == "converged")
+        has_kernel = "i" in jobs or "lin" in regime
+        memory_mb = self.meter.compute.memory_mb
+        # There, as with a kernel, a step costs more for each point the more points there are.
+        in_span = self.model.architecture == "mlp" and span_pays(
+            points, task.x_train[0].size, task.x_train.itemsize, training, memory_mb
+        )
+        whole = has_kernel or in_span
         # Without kernels, variants differ by a forward pass at most from the one in the middle.
-        timed = list(variants) if has_kernel else [variants[len(variants) // 2]]
+        alike = [variant for variant in jobs if "lin" not in regime and variant != "i"]
+        timed_as = {v: alike[len(alike) // 2] if v in alike else v for v in jobs}
+        timed = {variant: jobs[variant] for variant in timed_as.values()}
+        sizes = self.meter.sizes(points if whole else min(points, BATCHES_TIMED * batch))
         ladder = self.meter.climb(
-            lambda size: self._probe(size, regime, timed, together, epochs),
-            halvings(points),
+            lambda size: self.probe(size, regime, timed, longest),
+            sizes[-1:] if self.meter.on_gpu and not has_kernel else sizes,
             KERNEL_PATIENCE if "lin" in regime else 1,
         )
         # Past one batch, a network's epoch only repeats the same step in the same memory.
-        size = points if has_kernel else max(batch, ladder.top)
-        entries = (points * task.count_outputs(self.training.loss)) ** 2
-        room = BUDGETS_HELD * self.meter.compute.memory_mb * 2**20 + exact * SOLVE_BYTES * entries
+        size = points if whole else max(batch, ladder.top)
+        entries = (points * task.count_outputs(training.loss)) ** 2
+        room = BUDGETS_HELD * memory_mb * 2**20 + exact * SOLVE_BYTES * entries
         memory = min(
             ladder.at("memory", size, 1 + has_kernel), ladder.at("memory", ladder.top) + room
         )
         queries = len(task.x_test) + sum(map(len, task.ood.values()))
+        operations = Operations.of(self.model, task, training.loss)
+        places = int(ladder.at("places", ladder.top))
 
-        def member(variant: Variant) -> Cost:
-            degree = 3 if variant == "i" or self.training.converged else 1 + ("lin" in regime)
-            epoch = ladder.at(f"{variant} epoch", size, 1 + ("lin" in regime)) * points / size
-            seconds = ladder.at(f"{variant} start", points, degree) + epochs * epoch
-            seconds += ladder.at(f"{variant} predict", queries)
-            return Cost(seconds, memory, bound, max(stretch, size / ladder.top))
+        def price(variant: Variant) -> Price:
+            like, (epochs, bound, stretch, steps) = timed_as[variant], lengths[variant]
+            degree = 2 if in_span or "lin" in regime else 1
+            epoch = ladder.at(f"{like} epoch", size, degree) * points / size
+            epoch *= operations.step(variant, training) / operations.step(like, training)
+            if training.converged or variant == "i":
+                degree = 2 + exact
+            seconds = ladder.at(f"{like} start", size, degree) + epochs * epoch
+            # The fixed terms also pass over the training points that the start was not timed on.
+            passed = queries + (0 if training.augment else points - size)
+            predict = ladder.at(f"{like} predict", ladder.top) * passed / ladder.top
+            predict *= operations.prediction(variant) / operations.prediction(like)
+            per_epoch = math.ceil(points / batch)
+            pace = f"{epochs * per_epoch:,} steps of {1000 * epoch / per_epoch:.3g} ms, "
+            logger.info(
+                "    %s: %s%.3g s a member", variant, pace * (epochs > 0), seconds + predict
+            )
+            return Price(
+                Cost(places * seconds, memory, bound, max(stretch, size / ladder.top), steps=steps),
+                places,
+                Cost(
+                    predict, operations=operations.member(variant, regime, training, epochs, task)
+                ),
+            )
 
-        members = {variant: member(variant if has_kernel else timed[0]) for variant in variants}
-        return Cost(ladder.at("trainer", points)), members
+        trainer = Cost(ladder.at("trainer", size), operations=operations.trainer(training, batch))
+        return trainer, {variant: price(variant) for variant in jobs}
 
-    def _trainer(self, size: int) -> MemberTrainer:
-        task, compute = self.task, self.meter.compute
-        outputs = task.count_outputs(self.training.loss)
-        return MemberTrainer(
-            model_factory(self.model, task.x_train.shape[1:], outputs),
-            task.x_train[:size],
-            task.y_train[:size],
-            seed=compute.seed,
-            device=compute.device,
-            memory_mb=compute.memory_mb,
-        )
-
-    def _probe(
-        self, size: int, regime: Regime, variants: list[Variant], together: int, epochs: int
+    def probe(
+        self, size: int, regime: Regime, jobs: Mapping[Variant, Together], epochs: int
     ) -> Readings:
+        """Time each variant's first block on `size` points. Readings are for one of its places."""
         readings: Readings = {}
-        for first in range(0, len(variants), together):
+        for wanted in dict.fromkeys(map(tuple, jobs.values())):
             start = self.meter.now()
-            trainer = self._trainer(size)
+            trainer = trainer_of(self.model, self.task, self.training, size, self.meter)
             if not self.training.converged:  # its members share a step size that is not given
                 trainer.step_size(
                     self.training, self.training.batch_size if "sgd" in regime else None
                 )
             readings["trainer"] = self.meter.now() - start
-            for variant in variants[first : first + together]:
-                phases = self._phases(trainer, variant, regime, min(epochs, 1))
-                if epochs > 1 and 0 < phases["epoch"] < SECONDS_A_COUNT:
-                    more = min(epochs, math.ceil(SECONDS_A_COUNT / phases["epoch"]))
-                    phases["epoch"] = self._phases(trainer, variant, regime, more)["epoch"]
-                readings |= {f"{variant} {phase}": value for phase, value in phases.items()}
+            many = [Wanted("plain", index, self.training) for index in range(LARGEST_BLOCK)]
+            readings["places"] = places = len(trainer.blocks(many, regime)[0]) if epochs else 1
+            left = {variant for variant, own in jobs.items() if tuple(own) == wanted}
+            for group in trainer.blocks([Wanted(*one, self.training) for one in wanted], regime):
+                last = math.inf if epochs else group[0].member + self.meter.fits_timed
+                block = [(one.variant, one.member) for one in group if one.member < last]
+                if found := left & {variant for variant, _ in block}:
+                    left -= found
+                    for phase, seconds in self._phases(trainer, block, regime, epochs).items():
+                        among = places if epochs and phase != "predict" else len(block)
+                        readings |= {f"{variant} {phase}": seconds / among for variant in found}
             del trainer
         return readings
 
     def _phases(
-        self, trainer: MemberTrainer, variant: Variant, regime: Regime, epochs: int
+        self, trainer: MemberTrainer, block: Together, regime: Regime, epochs: int
     ) -> Readings:
-        """Train a member for `epochs`, or with 0 as the settings say, and time each phase."""
-        training = timing_only(self.training, epochs) if epochs else self.training
-        watch, start = _Stopwatch(self.meter), self.meter.now()
-        member = trainer.train(variant, regime, 0, training, watch)
-        end = self.meter.now()
-        began = min(watch.began, end)
-        return {
-            "start": began - start,
-            "epoch": (end - began) / max(epochs, 1),
-            "predict": self.meter.seconds(lambda: member.predict(trainer.x)),
-        }
+        """Time each phase of a block that takes `epochs`, or with 0 no steps."""
+        meter, epoch = self.meter, 0.0
 
-    def _linearised_steps(self) -> tuple[float, int]:
-        """Return the linearised model's steps without `step_factor`, and the most points fitted."""
-        small = self.training.model_copy(update={"step_factor": 1.0, "warmup_steps": 0})
-        width = min(self.model.width, WIDTH_FOR_STEPS.get(self.model.architecture, math.inf))
-        narrow = replace(self, model=self.model.model_copy(update={"width": width}))
+        def train(training: Training, watch: _Stopwatch | None = None) -> list[Member]:
+            return [m for _, m in trainer.train_many(block, regime, training, watch)]
 
-        def probe(size: int) -> Readings:
-            return {"steps": narrow._trainer(size).train("plain", "lin", 0, small).fit.steps or 1}
-
-        points = len(self.task.x_train)
-        ladder = self.meter.climb(probe, halvings(points), patience=0.5)
-        most, steps = ladder.top, {size: r["steps"] for size, r in ladder.rungs.items()}
-        if most == points:
-            return steps[most], most
-        # The last power law is carried on, but held to the first power: the growth levels off.
-        fewer = sorted(steps)[-2]
-        power = math.log(steps[most] / steps[fewer], most / fewer)
-        return steps[most] * (points / most) ** min(max(power, 0), 1), most
+        start = meter.now()
+        members = train(timing_only(self.training, 1) if epochs else self.training)
+        whole = meter.now() - start
+        # The first pass, like the first epoch, also loads and chooses the device's routines.
+        predict = meter.seconds(lambda: predict_together(members, trainer.x))
+        if meter.on_gpu:
+            predict = meter.seconds(lambda: predict_together(members, trainer.x))
+        members.clear()
+        if epochs:
+            watch = _Stopwatch(meter)
+            with suppress(_TimedEnoughError):
+                train(timing_only(self.training, sys.maxsize), watch)
+            epoch = watch.epoch_seconds()
+        return {"start": max(0, whole - epoch), "epoch": epoch, "predict": predict}

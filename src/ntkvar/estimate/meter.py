@@ -13,9 +13,14 @@ from ntkvar.estimate.memory import peak_memory, probe_limit
 from ntkvar.jobs.compute import Compute
 
 # No larger size is tried once one has taken this long.
-SECONDS_A_SIZE = 2.5
+SECONDS_A_SIZE = {"cpu": 2.5, "cuda": 0.3}
 # Repeated work is timed for about this long.
-SECONDS_A_COUNT = 0.15
+SECONDS_A_COUNT = {"cpu": 0.15, "cuda": 0.05}
+# Linearised fits are not padded, so a block's first members show the cost of the rest.
+FITS_TIMED = {"cpu": 2, "cuda": 1}
+
+# Fewer points leave a GPU idle, so their times say nothing of a larger size.
+LEAST_GPU_POINTS = 1000
 
 Readings = dict[str, float]
 
@@ -41,10 +46,13 @@ class Meter:
 
     def __init__(self, compute: Compute, clock: Callable[[], float] = time.perf_counter) -> None:
         self.compute, self._clock = compute, clock
+        kind = compute.device.type
+        self.on_gpu, self.fits_timed = kind == "cuda", FITS_TIMED[kind]
+        self.seconds_a_size, self.seconds_a_count = SECONDS_A_SIZE[kind], SECONDS_A_COUNT[kind]
 
     def now(self) -> float:
         """Return the time, once the device has done all that it was given."""
-        if self.compute.device.type == "cuda":
+        if self.on_gpu:
             torch.cuda.synchronize(self.compute.device)
         return self._clock()
 
@@ -69,14 +77,24 @@ class Meter:
             timed[at] = seconds = self.now() - start
             # The slope shows only once the repeated part outweighs the fixed one.
             clear = seconds >= 2 * min(timed.values())
-            if at == count or seconds >= (SECONDS_A_COUNT if clear else 2 * SECONDS_A_SIZE):
+            enough = self.seconds_a_count if clear else 2 * self.seconds_a_size
+            if at == count or seconds >= enough:
                 return extend(timed, count)
             at = min(count, 4 * at)
 
+    def sizes(self, points: int, least: int = 3) -> list[int]:
+        """Return the numbers of points to time on the way to `points`."""
+        return halvings(points, LEAST_GPU_POINTS if self.on_gpu else least)
+
     def climb(
-        self, probe: Callable[[int], Readings], sizes: Sequence[int], patience: float = 1.0
+        self,
+        probe: Callable[[int], Readings],
+        sizes: Sequence[int],
+        patience: float = 1.0,
+        least: int = 2,
     ) -> Ladder:
-        """Run `probe` at the ascending `sizes`, until the next would be too slow or too large."""
+        """Run `probe` at the ascending `sizes`, until the next would be too large, or too slow
+        and `least` have been run."""
         ladder, limit = Ladder(), probe_limit(self.compute.device)
         # One watch for all sizes: memory that is given back in between is slow to touch again.
         with peak_memory(self.compute.device) as peak:
@@ -85,7 +103,8 @@ class Meter:
                     break
                 start = self.now()
                 ladder.rungs[size] = probe(size) | {"memory": peak()}
-                if len(ladder.rungs) > 1 and self.now() - start > patience * SECONDS_A_SIZE:
+                is_slow = self.now() - start > patience * self.seconds_a_size
+                if is_slow and len(ladder.rungs) >= least:
                     break
         return ladder
 

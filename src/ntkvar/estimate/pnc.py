@@ -14,6 +14,7 @@ from ntkvar.data.task import Task
 from ntkvar.estimate.cost import Cost, in_turn
 from ntkvar.estimate.members import Trial
 from ntkvar.estimate.meter import Meter
+from ntkvar.estimate.steps import Forecast
 from ntkvar.jobs.pnc.run import run_parts
 from ntkvar.pnc.synthetic import standardised_sines
 from ntkvar.progress import logger
@@ -65,7 +66,16 @@ def _part(part: settings.Part, meter: Meter) -> Cost:
                 return meter.repeated(lambda count: run(runs=(0, count)), part.runs[1])
         return meter.seconds(run)
 
-    return meter.cost(seconds)
+    return replace(meter.cost(seconds), operations=_operations(part))
+
+
+def _operations(part: settings.Part) -> float:
+    """Count the trained networks, at their cap on steps. The other parts run on the host."""
+    if not isinstance(part, settings.TrainedPart):
+        return 0
+    # Two products for the first layer, and three for the last.
+    step = 2 * part.points * part.width * (2 * part.dimension + 3)
+    return settings.trained_networks(part) * part.max_steps * step
 
 
 def _trained_run(cell: settings.GridCell, meter: Meter) -> Cost:
@@ -76,8 +86,11 @@ def _trained_run(cell: settings.GridCell, meter: Meter) -> Cost:
     task = Task(x, y, x[:1], y[:1], ood={}, classes=[], notes=[], stand_in=False)
     model = ModelSettings(architecture="mlp", width=options.width_per_point * cell.points)
     trial = Trial(meter, model, task, Training(epochs=options.max_steps))
-    trainer, members = trial.costs("gd", ["plain"], together=1)
+    trainer, prices = trial.costs("gd", {"plain": [("plain", 0)]}, Forecast(meter, task))
     # For each of two ridges: a pair for each of three methods, a pair for each resample, a network
     # for each wild refit and one for them all, and the batches, which add up to one pair.
     networks = 2 * (6 + 2 * options.refits + options.refits + 1 + 2)
-    return replace(members["plain"].holding(trainer).times(networks), bound=True)
+    price = prices["plain"]
+    network = price.of(range(price.places)).times(1 / price.places)  # its blocks are not padded
+    trainers = 2 * (3 + options.refits + 1)  # networks on the same inputs share one
+    return replace(network.times(networks).holding(trainer.times(trainers)), bound=True)

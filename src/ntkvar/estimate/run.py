@@ -1,20 +1,23 @@
 """The cost of each job of a config's experiments."""
 
-import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
+import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
 from ntkvar.config.ensembles import EnsembleTable
-from ntkvar.config.experiment import Experiment
 from ntkvar.config.load import Config
 from ntkvar.config.pnc import PncStudy
+from ntkvar.config.shortcuts import Shortcuts
 from ntkvar.config.theory import Study
 from ntkvar.config.training import Training
+from ntkvar.config.twins import twins_of
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.errors import NtkvarError
 from ntkvar.estimate.cost import Cost
@@ -25,7 +28,6 @@ from ntkvar.estimate.meter import Meter
 from ntkvar.estimate.pnc import pnc_jobs
 from ntkvar.estimate.theory import study_jobs
 from ntkvar.jobs.compute import Compute, tune_process
-from ntkvar.progress import logger
 from ntkvar.training.members import MemberTrainer
 
 
@@ -49,8 +51,8 @@ def start_up(meter: Meter) -> Cost:
         for regime in ("gd", "lin"):
             trainer.train("plain", regime, 0, Training(epochs=1)).predict(trainer.x)
 
-    command = [sys.executable, "-Pc", f"import {MemberTrainer.__module__}"]
-    seconds = meter.seconds(first_steps) + meter.seconds(lambda: subprocess.check_call(command))
+    # This process has loaded what a job loads, and done little else.
+    seconds = time.time() - psutil.Process().create_time() + meter.seconds(first_steps)
     return Cost(seconds, in_use(meter.compute.device))
 
 
@@ -59,23 +61,23 @@ def estimate(
 ) -> dict[str, list[Cost]]:
     """Return the cost of each numerical job of each experiment that has any."""
     jobs = {}
-    for number, name in enumerate(names, start=1):
-        logger.info("Timing %s (%d of %d)", name, number, len(names))
+    for name in names:
         try:
-            jobs[name] = [
-                job.holding(start) for job in _jobs(config.experiments[name], data, meter)
-            ]
+            jobs[name] = [job.holding(start) for job in _jobs(config, name, data, meter)]
         except NtkvarError as error:
             raise type(error)(f"{name}: {error}") from error
     return jobs
 
 
-def _jobs(experiment: Experiment, data: LocalData, meter: Meter) -> list[Cost]:
-    match experiment:
+def _jobs(config: Config, name: str, data: LocalData, meter: Meter) -> list[Cost]:
+    match experiment := config.experiments[name]:
+        case Shortcuts():
+            twins = chain.from_iterable(twins_of(config, name).values())
+            return [job for twin in twins for job in _jobs(config, twin, data, meter)]
         case EnsembleTable():
             return table_jobs(experiment, data, meter)
         case Study():
             return study_jobs(experiment, data, meter)
         case PncStudy():
             return pnc_jobs(experiment, meter)
-    return []  # The check against neural-tangents runs in an environment of its own.
+    return []  # the calibration, and the check against neural-tangents

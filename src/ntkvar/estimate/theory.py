@@ -4,20 +4,29 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from ntkvar.config.theory import Cell, SinglePoint, Study, Sweep, cell_name
 from ntkvar.data.task import Task
 from ntkvar.estimate.cost import Cost, in_turn
 from ntkvar.estimate.data import LocalData
-from ntkvar.estimate.members import Epochs, Trial, timing_only
-from ntkvar.estimate.meter import Meter, Readings, halvings
-from ntkvar.jobs.theory.decomposition import measure_decomposition
-from ntkvar.jobs.theory.kernel_change import measure_kernel_change
+from ntkvar.estimate.members import Trial
+from ntkvar.estimate.meter import Meter, Readings
+from ntkvar.estimate.operations import Operations
+from ntkvar.estimate.steps import Epochs, Forecast
+from ntkvar.jobs.theory.cells import factory_of
 from ntkvar.jobs.theory.single_point import measure_single_point
+from ntkvar.models.draws import draw_model
+from ntkvar.models.evaluation import as_inputs
 from ntkvar.progress import logger
+from ntkvar.variance.kernel_change import kernel_change
+from ntkvar.variance.sampling import Sampler
 
 # A sweep has many curves, so each gets less time than a table's regime.
 CURVE_PATIENCE = 0.5
-FIRST_STEPS = 16
+KERNELS_TIMED = 3
+# Networks narrower than the widest by more than this leave a GPU idle.
+GPU_SPAN = 32
 
 
 def study_jobs(study: Study, data: LocalData, meter: Meter) -> list[Cost]:
@@ -36,7 +45,10 @@ def _single_point(study: SinglePoint, meter: Meter) -> Cost:
     def work(size: int) -> None:
         measure_single_point(study.plane.model_copy(update={"size": size}), meter.compute)
 
-    return meter.cost(lambda: meter.repeated(work, study.plane.size))
+    plane = study.plane
+    # A gradient of a network with two inputs takes about 16 operations for each unit.
+    operations = 16 * plane.width * plane.size * plane.resolution**2
+    return replace(meter.cost(lambda: meter.repeated(work, plane.size)), operations=operations)
 
 
 def _sweep(study: Sweep, data: LocalData, meter: Meter) -> Iterator[tuple[str, Cost]]:
@@ -50,24 +62,28 @@ def _sweep(study: Sweep, data: LocalData, meter: Meter) -> Iterator[tuple[str, C
 
 def _curve(measure: str, cells: dict[int, Cell], task: Task, meter: Meter) -> dict[int, Cost]:
     """Time the narrow networks of a curve, and extend their cost to the wide ones."""
-    narrowest = cells[min(cells)]
+    widest = cells[max(cells)]
     steps = Epochs(0)
     if measure != "decomposition":
-        steps = Trial(meter, narrowest.model, task, narrowest.training).epochs()
+        forecast, points = Forecast(meter, task), len(task.x_train)
+        steps = forecast.epochs(widest.model, widest.training, ["plain"], points)["plain"]
 
     def probe(width: int) -> Readings:
         return {"seconds": _cell_seconds(measure, cells[width], task, steps.number, meter)}
 
-    ladder = meter.climb(probe, list(cells), CURVE_PATIENCE)
-    degree = 1 if narrowest.model.depth == 2 else 2
+    degree = 1 if widest.model.depth == 2 else 2
+    widths = [width for width in cells if not meter.on_gpu or GPU_SPAN * width >= max(cells)]
+    ladder = meter.climb(probe, widths, CURVE_PATIENCE, least=degree + 1)
     return {
         width: Cost(
             ladder.at("seconds", width, degree),
             ladder.at("memory", width, degree),
             steps.bound,
             max(steps.stretch, width / ladder.top),
+            _cell_operations(measure, cell, task, steps.number),
+            steps.steps,
         )
-        for width in cells
+        for width, cell in cells.items()
     }
 
 
@@ -89,28 +105,54 @@ def _by_points(cell: Cell, data: LocalData, meter: Meter) -> Cost:
         )
         return {"seconds": _kernel_seconds(cell, part, cell.size, meter)}
 
-    ladder = meter.climb(probe, halvings(points))
+    ladder = meter.climb(probe, meter.sizes(points))
     seconds, memory = ladder.at("seconds", points, 3), ladder.at("memory", points, 2)
-    return Cost(seconds, memory, stretch=points / ladder.top).holding(reading)
+    operations = _cell_operations("decomposition", cell, task, 0)
+    return Cost(seconds, memory, stretch=points / ladder.top, operations=operations).holding(
+        reading
+    )
 
 
 def _cell_seconds(measure: str, cell: Cell, task: Task, steps: int, meter: Meter) -> float:
     if measure == "decomposition":
         return _kernel_seconds(cell, task, cell.size, meter)
 
+    trial, points = Trial(meter, cell.model, task, cell.training), len(task.x_train)
+    network = trial.probe(points, "gd", {"plain": [("plain", j) for j in range(cell.size)]}, steps)
+    model = draw_model(factory_of(cell, task), 0).to(meter.compute.device)
+    x = as_inputs(task.x_train, model)
     # A network of `trained_gap` has a linearised twin, which costs about as much as these kernels.
-    def one_network(epochs: int) -> None:
-        update = {"size": 1, "training": timing_only(cell.training, epochs)}
-        measure_kernel_change(cell.model_copy(update=update), task, meter.compute)
-
-    seconds = cell.size * meter.repeated(one_network, steps, FIRST_STEPS)
+    kernels = meter.seconds(lambda: kernel_change(model, model, x, meter.compute.memory_mb))
+    # `trained_gap` gives each network its own number of steps, and so a block to itself.
+    blocks = cell.size if measure == "trained_gap" else math.ceil(cell.size / network["places"])
+    block = network["places"] * (network["plain start"] + steps * network["plain epoch"])
+    seconds = network["trainer"] + blocks * block + cell.size * kernels
     if measure == "trained_gap":
         seconds += _kernel_seconds(cell, task, cell.kernels, meter)
     return seconds
 
 
 def _kernel_seconds(cell: Cell, task: Task, kernels: int, meter: Meter) -> float:
-    def work(size: int) -> None:
-        measure_decomposition(cell.model_copy(update={"size": size}), task, meter.compute)
+    """Time the sampler apart from its kernels: it draws several networks of its own."""
+    compute, start = meter.compute, meter.now()
+    sampler = Sampler(
+        factory_of(cell, task),
+        task.x_train,
+        np.concatenate([task.x_test, *task.ood.values()]),
+        seed=compute.seed,
+        device=compute.device,
+        memory_mb=compute.memory_mb,
+    )
+    ready, few = meter.now() - start, min(kernels, KERNELS_TIMED)
+    return ready + kernels / few * meter.seconds(
+        lambda: sampler.decompose(task.y_train, few, cell.training)
+    )
 
-    return meter.repeated(work, kernels, first=2)
+
+def _cell_operations(measure: str, cell: Cell, task: Task, steps: int) -> float:
+    counts, points = Operations.of(cell.model, task), len(task.x_train)
+    draw = counts.kernel(points + len(task.x_test) + sum(map(len, task.ood.values())))
+    if measure == "decomposition":
+        return cell.size * draw
+    network = steps * points * counts.gradient + 2 * counts.kernel(points)
+    return cell.size * network + (cell.kernels * draw if measure == "trained_gap" else 0)
