@@ -4,18 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ntkvar.evaluation.predictions import evaluate_predictions
     from ntkvar.kernels.empirical import empirical_ntk
     from ntkvar.pnc.regressor import PNCRegressor
     from ntkvar.training.ensemble import Ensemble
+    from ntkvar.training.member_module import make_member
     from ntkvar.variance.decomposition import decompose_variance
 
-__all__ = ["Ensemble", "PNCRegressor", "decompose_variance", "empirical_ntk"]
+__all__ = [
+    "Ensemble",
+    "PNCRegressor",
+    "decompose_variance",
+    "empirical_ntk",
+    "evaluate_predictions",
+    "make_member",
+]
 
 _HOMES = {
     "Ensemble": "ntkvar.training.ensemble",
     "PNCRegressor": "ntkvar.pnc.regressor",
     "decompose_variance": "ntkvar.variance.decomposition",
     "empirical_ntk": "ntkvar.kernels.empirical",
+    "evaluate_predictions": "ntkvar.evaluation.predictions",
+    "make_member": "ntkvar.training.member_module",
 }
 
 

@@ -1,4 +1,4 @@
-"""Errors whose message alone tells the user what to mend."""
+"""Errors and warnings whose message alone tells the user what to mend."""
 
 
 class NtkvarError(Exception):
@@ -19,3 +19,13 @@ class TooLargeError(InputError):
 
 class NumericalError(NtkvarError, ArithmeticError):
     """A computation diverged, or cannot reach a finite answer."""
+
+
+class ResultWarning(UserWarning):
+    """A result is decided by something other than the data, such as jitter or rounding."""
+
+
+NEARLY_SINGULAR = (
+    "Jitter or rounding decides the result, as the kernel is singular or nearly so. Centre and "
+    "scale the inputs, use a float64 model, or set a ridge."
+)

@@ -50,11 +50,18 @@ def write_json(path: StrPath, value: Any) -> None:
 
 
 def save_arrays(
-    path: StrPath, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any] | None = None
+    path: StrPath,
+    arrays: Mapping[str, np.ndarray],
+    header: Mapping[str, Any] | None = None,
+    *,
+    finite: bool = True,
 ) -> None:
-    """Write finite arrays and a JSON header as an `.npz` file without timestamps."""
+    """Write arrays and a JSON header as an `.npz` file without timestamps.
+
+    The arrays must be finite, unless `finite` is false: a model's mask may hold −∞.
+    """
     for name, array in arrays.items():
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if finite and array.dtype.kind == "f" and not np.isfinite(array).all():
             raise NumericalError(f"Not writing {path}: '{name}' holds NaN or infinite values.")
     described = json.dumps({"format_version": FORMAT_VERSION, **(header or {})}, allow_nan=False)
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:

@@ -1,16 +1,18 @@
 """Training a group of members, each stored by itself under a hash of all that it depends on."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from ntkvar.config.member import MemberSpec
 from ntkvar.data.predictions import Predictions
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
-from ntkvar.errors import InputError, NtkvarError
+from ntkvar.errors import NEARLY_SINGULAR, InputError, NtkvarError, ResultWarning
 from ntkvar.jobs.compute import Compute
 from ntkvar.models.evaluation import as_inputs
 from ntkvar.models.factory import model_factory
@@ -62,6 +64,7 @@ class _Setup:
     ) -> None:
         self._compute, self._store = compute, store
         self._trainers: dict[int, MemberTrainer] = {}
+        self._told: set[str] = set()
         self._task = task = make_task(spec.data, datasets, compute.seed)
         self._queries = [task.x_test, *task.ood.values()]
         # The data enter by value, so the code that reads them stays out of the key.
@@ -92,14 +95,18 @@ class _Setup:
         specs = list(block.values())
         name = fingerprint([self.path(spec).stem for spec in specs])
         checkpoint = Checkpoint(self._store / f"{name}.checkpoint", checkpoint_seconds)
-        with _naming(specs):
+        with _naming(specs), _result_warnings() as warned:
             trainer = self._trainer(specs[0])
             members = list(trainer.train_block(list(block), specs[0].regime, checkpoint).values())
             inputs = (as_inputs(x, trainer.shared.model) for x in self._queries)
             predictions = [predict_together(members, x).numpy(force=True) for x in inputs]
         for place, (spec, member) in enumerate(zip(specs, members, strict=True)):
             arrays = {str(i): outputs[place] for i, outputs in enumerate(predictions)}
-            save_arrays(self.path(spec), arrays, asdict(member.fit))
+            notes = [*warned, f"{spec.row}: {NEARLY_SINGULAR}"] if member.fit.doubtful else warned
+            save_arrays(self.path(spec), arrays, asdict(member.fit) | {"notes": notes})
+            for note in (note for note in notes if note not in self._told):
+                logger.warning("Warning: %s", note)
+            self._told.update(notes)
             steps = "the limit" if member.fit.steps is None else f"{member.fit.steps:,} steps"
             logger.info("Trained %s: loss %.3g after %s.", _name([spec]), member.fit.loss, steps)
         checkpoint.path.unlink(missing_ok=True)
@@ -117,7 +124,7 @@ class _Setup:
             converged=fit["converged"],
             jitter=fit["jitter"],
             stand_in=task.stand_in,
-            notes=task.notes,
+            notes=[*task.notes, *fit["notes"]],
         )
 
     def _trainer(self, spec: MemberSpec) -> MemberTrainer:
@@ -143,6 +150,23 @@ def _name(specs: list[MemberSpec]) -> str:
     first, last = specs[0].index, specs[-1].index
     members = f"member {first}" if first == last else f"members {first} to {last}"
     return f"{rows}, ensemble {specs[0].repeat}, {members}"
+
+
+@contextmanager
+def _result_warnings() -> Iterator[list[str]]:
+    """Collect the text of each `ResultWarning`. Any other warning is shown as it comes."""
+    texts: list[str] = []
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if not issubclass(category, ResultWarning):
+            show(message, category, *where)
+        elif str(message) not in texts:
+            texts.append(str(message))
+
+    with warnings.catch_warnings(action="always", category=ResultWarning):
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield texts
 
 
 @contextmanager

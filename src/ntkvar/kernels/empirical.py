@@ -1,34 +1,43 @@
 """The empirical neural tangent kernel of any module, in blocks under a memory budget."""
 
+from contextlib import nullcontext
 from itertools import accumulate
+from typing import Any
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ntkvar.config.training import DEFAULT_MEMORY_MB
-from ntkvar.errors import NumericalError
-from ntkvar.kernels.features import FeatureMap, add_deferred
+from ntkvar.devices import repeatable
+from ntkvar.errors import InputError, NumericalError
+from ntkvar.kernels.features import FeatureMap, add_deferred, kernel_dtype
 from ntkvar.kernels.solve import require_memory
+from ntkvar.models.check import check_model
+from ntkvar.models.copies import preserved
 from ntkvar.models.evaluation import (
     MEGABYTE,
     activation_bytes,
     as_inputs,
+    as_training_inputs,
     count_outputs,
     differentiable,
     evaluation_mode,
+    plain_autograd,
     trainable,
 )
+from ntkvar.models.inputs import Inputs, column_names, with_columns
+from ntkvar.models.plain import is_plain
 from ntkvar.progress import Progress
 
 # Enough for matrix products at full speed, and few enough to save nearly half by symmetry.
 BLOCK_ROWS = {"cpu": 256, "cuda": 2048}
 
 
+@plain_autograd()
 def empirical_ntk(
     model: nn.Module,
-    x1: Tensor | ArrayLike,
-    x2: Tensor | ArrayLike | None = None,
+    x1: Any,
+    x2: Any = None,
     *,
     memory_mb: float = DEFAULT_MEMORY_MB,
 ) -> Tensor:
@@ -38,39 +47,50 @@ def empirical_ntk(
 
     Args:
         model: maps `(n, ...)` inputs to `(n, C)` outputs.
-        x1: `n1` inputs, a tensor or an array.
+        x1: `n1` inputs, an array, a dict or tuple of arrays, a `Dataset` or a `DataLoader`.
         x2: `n2` inputs; None means `x1`, and halves the work.
         memory_mb: working memory to aim for, beside the result.
 
     Returns:
-        `(n1, n2, C, C)`, in the model's dtype and on its device.
+        `(n1, n2, C, C)`, on the model's device, and in its dtype or at least float32.
 
     Raises:
+        InputError: if the model is no fixed function of one input.
         TooLargeError: if the result would not fit in memory.
 
     Example:
         >>> empirical_ntk(torch.nn.Linear(3, 2), torch.ones(5, 3)).shape
         torch.Size([5, 5, 2, 2])
     """
-    left = as_inputs(x1, model, "x1")
-    matrix = kernel_matrix(model, left, x2, memory_mb=memory_mb)
+    if not isinstance(model, nn.Module):
+        raise InputError(f"model should be a torch.nn.Module, not {type(model).__name__}.")
+    device = next(iter(trainable(model).values())).device
+    left = as_training_inputs(x1, model, "x1")
+    right = with_columns(x2, column_names(x1), "x2")
+    with repeatable(device):
+        check_model(model, left)
+        with nullcontext() if is_plain(model) else preserved(model):
+            matrix = kernel_matrix(model, left, right, memory_mb=memory_mb)
     n_outputs = len(matrix) // len(left)
     return matrix.view(len(left), n_outputs, -1, n_outputs).transpose(1, 2)
 
 
+@plain_autograd()
 def kernel_matrix(
     model: nn.Module,
-    x1: Tensor | ArrayLike,
-    x2: Tensor | ArrayLike | None = None,
+    x1: Any,
+    x2: Any = None,
     *,
     memory_mb: float = DEFAULT_MEMORY_MB,
 ) -> Tensor:
     """Return `empirical_ntk` as an `(n1·C, n2·C)` matrix, each point's outputs side by side."""
     left = as_inputs(x1, model, "x1")
     right = left if x2 is None else as_inputs(x2, model, "x2")
-    like = next(iter(trainable(model).values()))
+    like = torch.empty(0, dtype=kernel_dtype(model), device=left.device)
     with evaluation_mode(model), differentiable(model):
         n_outputs = count_outputs(model, right)
+        if right is not left and (on_left := count_outputs(model, left)) != n_outputs:
+            raise InputError(f"The model has {on_left} outputs on x1, and {n_outputs} on x2.")
         shape = len(left) * n_outputs, len(right) * n_outputs
         what = f"A kernel of {len(left):,} × {len(right):,} points with {n_outputs} outputs"
         require_memory(shape[0] * shape[1] * like.itemsize, what, like.device)
@@ -81,9 +101,9 @@ def kernel_matrix(
     return kernel
 
 
-def _fill(kernel: Tensor, model: nn.Module, x1: Tensor, x2: Tensor | None, budget: float) -> None:
+def _fill(kernel: Tensor, model: nn.Module, x1: Inputs, x2: Inputs | None, budget: float) -> None:
     """Hold as many blocks of `x1` as half the budget allows, and stream `x2`'s past them."""
-    features = FeatureMap(model, x1)
+    features = FeatureMap(model, x1) if x2 is None else FeatureMap(model, x1, x2)
     n_outputs, symmetric = features.n_outputs, x2 is None
 
     def all_fit() -> bool:
@@ -99,7 +119,7 @@ def _fill(kernel: Tensor, model: nn.Module, x1: Tensor, x2: Tensor | None, budge
     block_points = max(1, min(block_rows // n_outputs, int(budget / 2 / peak_bytes)))
     blocks_held = len(x1) if all_fit() else max(1, int(budget / 2 / (block_points * kept_bytes)))
 
-    def blocks(x: Tensor) -> list[tuple[slice, Tensor]]:
+    def blocks(x: Inputs) -> list[tuple[slice, Inputs]]:
         parts = x.split(block_points)
         ends = list(accumulate((len(part) * n_outputs for part in parts), initial=0))
         return [(slice(ends[i], ends[i + 1]), part) for i, part in enumerate(parts)]

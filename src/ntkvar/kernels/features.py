@@ -1,13 +1,18 @@
 """What a block of points contributes to the kernel, and the kernel between two such blocks."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from ntkvar.kernels.jacobian import jacobian_rows, transposed_product
 from ntkvar.kernels.layers import Layer, WeightLayer, find_layers, observing
+from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
 from ntkvar.models.evaluation import MEGABYTE, Parameters, count_outputs, outputs, trainable
+from ntkvar.models.inputs import Inputs, Shapes, point_shapes
+from ntkvar.models.plain import is_plain
 
 # A CPU takes so few points at a time that their patches and sensitivities stay in its cache.
 CACHE_BYTES = 16 * MEGABYTE
@@ -46,9 +51,9 @@ class Features:
         for left, right in zip(self.gradients, other.gradients, strict=True):
             block.addmm_(left, right.T)
         for (a, delta), (other_a, other_delta) in zip(self.factored, other.factored, strict=True):
-            positions, n, m = len(a), a.shape[1], other_a.shape[1]
+            positions, n, m = len(other_a), a.shape[1], other_a.shape[1]
             by_point = block.view(n, -1, m, len(block) // n)
-            for t in range(positions):
+            for t in range(len(a)):
                 inputs = (a[t] @ other_a.flatten(0, 1).T).view(n, 1, positions, m, 1)
                 sensitivities = delta[t] @ other_delta.flatten(0, 1).T
                 sensitivities = sensitivities.view(n, -1, positions, m, by_point.shape[-1])
@@ -57,29 +62,25 @@ class Features:
 
 
 class FeatureMap:
-    """Computes the features of a model in evaluation mode, by the cheapest exact route."""
+    """Computes the features of a model in evaluation mode, by the cheapest exact route.
 
-    def __init__(self, model: nn.Module, x: Tensor) -> None:
-        self._model = model
+    It takes points of the shapes that those of `x` and `others` have, such as sentences padded
+    to two lengths.
+    """
+
+    def __init__(self, model: nn.Module, x: Inputs, *others: Inputs) -> None:
+        self._model, self._dtype = model, kernel_dtype(model)
         self.n_outputs = count_outputs(model, x)
-        self._layers = find_layers(model, x)
-        covered = {id(p) for layer in self._layers for p in layer.module.parameters()}
-        self._others = {n: p.detach() for n, p in trainable(model).items() if id(p) not in covered}
-        # Under vmap, the weights' order in memory alone decides that of the backward pass.
-        reordered = {id(layer.module.weight) for layer in self._layers if layer.channels_last}
-        self._reordered = {
-            name: p.detach().contiguous(memory_format=torch.channels_last)
-            for name, p in trainable(model).items()
-            if id(p) in reordered
-        }
-        self._vectorised = True
         self.defers = False
         """Whether to keep `a` and `δ` in place of a layer's gradients, where they are smaller."""
-        try:
-            self._all_at_once(x[:1])
-        except RuntimeError:
-            # vmap cannot follow control flow that depends on the data, nor some operators.
-            self._layers, self._others, self._vectorised = [], trainable(model), False
+        sides = {point_shapes(side): side for side in (x, *others)}
+        self._vectorised = True
+        self._use({shapes: find_layers(model, side) for shapes, side in sides.items()})
+        if is_plain(model) or all(map(self._passes_trial, sides.values())):
+            return
+        self._use({shapes: [] for shapes in sides})
+        # vmap cannot follow control flow that depends on the data, nor hooks and some operators.
+        self._vectorised = all(map(self._passes_trial, sides.values()))
 
     @property
     def layers(self) -> list[Layer]:
@@ -110,68 +111,111 @@ class FeatureMap:
             for layer in self._layers
         )
 
-    def __call__(self, x: Tensor) -> Features:
+    def __call__(self, x: Inputs) -> Features:
         if not self._vectorised:
-            return self._one_by_one(x)
-        points = max(1, CACHE_BYTES // (1 + self.scratch_per_point * x.itemsize))
+            rows = (torch.cat([g.flatten() for g in row]) for row in jacobian_rows(self._model, x))
+            return Features([], [torch.stack(list(rows)).to(self._dtype)], [])
+        points = max(1, CACHE_BYTES // (1 + self.scratch_per_point * self._dtype.itemsize))
         if not x.is_cpu or len(x) <= points:
             return self._all_at_once(x)
         return Features.joined([self._all_at_once(part) for part in x.split(points)])
+
+    def _use(self, traced: dict[Shapes, list[Layer]]) -> None:
+        """Take the closed form of the layers that have one at every shape."""
+        found = {shapes: {one.module: one for one in layers} for shapes, layers in traced.items()}
+        common = [m for m in next(iter(found.values())) if all(m in f for f in found.values())]
+        self._traced = {shapes: [found[shapes][module] for module in common] for shapes in found}
+        # The most positions decide a layer's form, which is the same for all points.
+        self._layers = [
+            max(same, key=lambda layer: layer.positions)
+            for same in zip(*self._traced.values(), strict=True)
+        ]
+        parameters = trainable(self._model)
+        covered = {id(p) for module in common for p in module.parameters()}
+        self._others = {n: p.detach() for n, p in parameters.items() if id(p) not in covered}
+        # Under vmap, the weights' order in memory alone decides that of the backward pass.
+        reordered = {id(layer.module.weight) for layer in self._layers if layer.channels_last}
+        self._reordered = {
+            name: p.detach().contiguous(memory_format=torch.channels_last)
+            for name, p in parameters.items()
+            if id(p) in reordered
+        }
+
+    def _passes_trial(self, x: Inputs) -> bool:
+        """Whether each parameter's gradient is plain autograd's, at the first and last point."""
+        parameters, generator = trainable(self._model), torch.Generator().manual_seed(0)
+        layers, tolerance = self._traced[point_shapes(x)], tolerance_of(self._model, x)
+        like = torch.empty(self.n_outputs, dtype=self._dtype, device=x.device)
+        for point in (x[:1], x[-1:]):
+            try:
+                others, pieces = self._derivatives(point)
+            except Exception:  # whatever the model's own code raises under vmap
+                return False
+            weights = LARGE * random_like(like, generator)
+            ours = [weights @ part for part in others]
+            ours += [torch.tensordot(weights, delta[0], 1).T @ a[0] for a, delta in pieces]
+            pulled = transposed_product(self._model, point, weights[None])
+            gradient_of = dict(zip(parameters.values(), pulled, strict=True))
+            theirs = [gradient_of[parameters[name]].flatten() for name in self._others]
+            theirs += [layer.arranged(gradient_of) for layer in layers]
+            errors = torch.stack([(a - b).norm() for a, b in zip(ours, theirs, strict=True)])
+            if not (errors <= tolerance * scales_of(theirs)).all():
+                return False
+        return True
 
     def _is_deferred(self, layer: Layer) -> bool:
         pieces = layer.positions * (layer.fan_in + self.n_outputs * layer.units)
         return self.defers and pieces < self.n_outputs * layer.units * layer.fan_in
 
-    def _all_at_once(self, x: Tensor) -> Features:
-        modules = [layer.module for layer in self._layers]
-
-        def point_outputs(
-            probes: list[Tensor], others: Parameters, point: Tensor
-        ) -> tuple[Tensor, list[Tensor]]:
-            seen = {}
-
-            def add_probe(module: WeightLayer, inputs: Tensor, output: Tensor) -> Tensor:
-                seen[module] = inputs
-                return output + probes[modules.index(module)]
-
-            with observing(modules, add_probe):
-                result = outputs(self._model, point[None], others | self._reordered)
-            return result[0], [seen[module] for module in modules]
-
-        # The derivative in a zero that is added to a layer's output is that layer's sensitivity.
-        probes = [
-            layer.module.weight.new_zeros(()).expand(layer.output_shape) for layer in self._layers
-        ]
-        jacobian = torch.func.jacrev(point_outputs, argnums=(0, 1), has_aux=True)
-        with torch.no_grad(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is a performance drop")
-            each_point = torch.func.vmap(jacobian, in_dims=(None, None, 0))
-            (by_probe, by_parameter), inputs = each_point(probes, self._others, x)
-
-        rows = len(x) * self.n_outputs
-        features = Features([], [part.reshape(rows, -1) for part in by_parameter.values()], [])
-        for layer, seen, gradient in zip(self._layers, inputs, by_probe, strict=True):
-            a, delta = layer.activations(seen), layer.sensitivities(gradient)
+    def _all_at_once(self, x: Inputs) -> Features:
+        others, pieces = self._derivatives(x)
+        features = Features([], others, [])
+        for layer, (a, delta) in zip(self._layers, pieces, strict=True):
             if layer.prefers_gram(self.n_outputs):
                 by_position = a.transpose(0, 1), delta.flatten(0, 1).transpose(0, 1)
                 features.factored.append((by_position[0].contiguous(), by_position[1].contiguous()))
             elif self._is_deferred(layer):
                 features.deferred.append((a, delta))
             else:
-                features.gradients.append(_outer_sums(delta, a).view(rows, -1))
+                features.gradients.append(_outer_sums(delta, a).view(len(x) * self.n_outputs, -1))
         return features
 
-    def _one_by_one(self, x: Tensor) -> Features:
-        parameters = list(self._others.values())
-        rows = []
-        with torch.enable_grad():
-            for point in x.split(1):
-                for output in outputs(self._model, point)[0]:
-                    parts = torch.autograd.grad(
-                        output, parameters, retain_graph=True, materialize_grads=True
-                    )
-                    rows.append(torch.cat([part.flatten() for part in parts]))
-        return Features([], [torch.stack(rows)], [])
+    def _derivatives(self, x: Inputs) -> tuple[list[Tensor], Iterator[tuple[Tensor, Tensor]]]:
+        """Return the other parameters' gradients, and each layer's `a` and `δ` in turn."""
+        layers = self._traced[point_shapes(x)]
+        modules = [layer.module for layer in layers]
+
+        def point_outputs(
+            probes: list[Tensor], others: Parameters, point: Inputs
+        ) -> tuple[Tensor, list[Tensor]]:
+            seen = {}
+
+            def add_probe(module: WeightLayer, inputs: Tensor, output: Tensor) -> Tensor:
+                seen[module] = inputs
+                return output + probes[modules.index(module)].to(output.dtype)
+
+            with observing(modules, add_probe):
+                result = outputs(self._model, point[None], others | self._reordered)
+            return result[0], [seen[module] for module in modules]
+
+        # The derivative in a zero that is added to a layer's output is that layer's sensitivity.
+        probes = [layer.module.weight.new_zeros(()).expand(layer.output_shape) for layer in layers]
+        jacobian = torch.func.jacrev(point_outputs, argnums=(0, 1), has_aux=True)
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            each_point = torch.func.vmap(jacobian, in_dims=(None, None, 0))
+            (by_probe, by_parameter), inputs = each_point(probes, self._others, x)
+
+        rows, dtype = len(x) * self.n_outputs, self._dtype
+        return [part.reshape(rows, -1).to(dtype) for part in by_parameter.values()], (
+            (layer.activations(seen.to(dtype)), layer.sensitivities(gradient.to(dtype)))
+            for layer, seen, gradient in zip(layers, inputs, by_probe, strict=True)
+        )
+
+
+def kernel_dtype(model: nn.Module) -> torch.dtype:
+    """Return the type of the model's weights, or float32 if that is finer."""
+    return torch.promote_types(next(iter(trainable(model).values())).dtype, torch.float32)
 
 
 def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:

@@ -5,7 +5,7 @@ A dense or convolutional layer applies one matrix at `T` positions, so its gradi
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ntkvar.models.check import graph_nodes
 from ntkvar.models.evaluation import outputs
+from ntkvar.models.inputs import Inputs
 from ntkvar.models.parameterised import ScaledConv2d
 
 WeightLayer = nn.Linear | nn.Conv2d
@@ -72,8 +74,15 @@ class Layer:
             gradients = gradients.movedim(-3, -1)
         return gradients.reshape(*gradients.shape[:2], self.positions, self.units)
 
+    def arranged(self, gradient_of: Mapping[Tensor, Tensor]) -> Tensor:
+        """Arrange the gradients of the layer's parameters as `δᵀ a` is: `(units, fan_in)`."""
+        parts = [gradient_of[self.module.weight].movedim(1, -1).flatten(1)]
+        if self.module.bias is not None and self.has_bias:
+            parts.append(gradient_of[self.module.bias][:, None])
+        return torch.cat(parts, dim=1)
 
-def find_layers(model: nn.Module, x: Tensor) -> list[Layer]:
+
+def find_layers(model: nn.Module, x: Inputs) -> list[Layer]:
     """Trace one point, and return the layers whose closed form is exact."""
     calls: list[Layer] = []
 
@@ -82,7 +91,7 @@ def find_layers(model: nn.Module, x: Tensor) -> list[Layer]:
         calls.append(Layer(module, output.shape, channels_last))
 
     with torch.enable_grad(), observing(_standard_layers(model), note):
-        uses = _parameter_uses(outputs(model, x[:1].clone()))
+        uses = _parameter_uses(outputs(model, x[:1]))
     times_called = Counter(layer.module for layer in calls)
     return [
         layer
@@ -135,20 +144,12 @@ def _standard_layers(model: nn.Module) -> Iterator[WeightLayer]:
             continue
         # Weight normalisation and the like compute the weight from parameters of other names.
         names = {name for name, _ in module.named_parameters()} - {"bias"}
+        is_standard = is_standard and "forward" not in vars(module)
         if is_standard and names == {"weight"} and module.weight.requires_grad:
             yield module
 
 
 def _parameter_uses(output: Tensor) -> Counter[int]:
     """Count the edges of the autograd graph that end in each parameter, by its `id`."""
-    uses: Counter[int] = Counter()
-    pending = [output.grad_fn] if output.grad_fn else []
-    seen = set(pending)
-    while pending:
-        for node, _ in pending.pop().next_functions:
-            if hasattr(node, "variable"):
-                uses[id(node.variable)] += 1  # type: ignore[union-attr]
-            elif node is not None and node not in seen:
-                seen.add(node)
-                pending.append(node)
-    return uses
+    ends = (end for node in graph_nodes(output) for end, _ in node.next_functions)
+    return Counter(id(end.variable) for end in ends if hasattr(end, "variable"))

@@ -1,7 +1,5 @@
 """Products with a model's Jacobian and kernel, which need neither to be stored."""
 
-import warnings
-from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -10,6 +8,13 @@ from torch import Tensor, nn
 from ntkvar.kernels.dense import DenseKernel
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap
+from ntkvar.kernels.jacobian import (
+    Graphs,
+    by_second_backward,
+    holds,
+    jacobian_product,
+    transposed_product,
+)
 from ntkvar.kernels.solve import Cholesky, require_memory
 from ntkvar.models.evaluation import (
     MEGABYTE,
@@ -17,10 +22,10 @@ from ntkvar.models.evaluation import (
     chunk_points,
     count_outputs,
     differentiable,
-    outputs,
     points_in_budget,
     trainable,
 )
+from ntkvar.models.inputs import Inputs
 
 TYPICAL_PRODUCTS = 150
 # Reading an entry of a stored kernel from memory takes about as long as this many multiplications.
@@ -29,50 +34,13 @@ READING_COST = 7
 PANEL_BYTES = 4 * MEGABYTE
 
 
-def jacobian_product(model: nn.Module, x: Tensor, direction: Parameters) -> Tensor:
-    """Return `J(x) direction` as `(points, outputs)`, by one forward-mode pass."""
-    at = {name: parameter.detach() for name, parameter in trainable(model).items()}
-    try:
-        with torch.no_grad(), differentiable(model), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # torch's own use
-            return torch.func.jvp(lambda p: outputs(model, x, p), (at,), (direction,))[1]
-    except RuntimeError:
-        # Some operators, and most custom ones, have no forward-mode rule.
-        return _Graphs(model, [x]).push_forward(list(direction.values()))
-
-
-def transposed_product(model: nn.Module, x: Tensor, weights: Tensor) -> list[Tensor]:
-    """Return `J(x)ᵀ weights`, one tensor for each trainable parameter."""
-    with torch.enable_grad(), differentiable(model):
-        return _pull_back(model, outputs(model, x), weights)
-
-
-class _Graphs:
-    """The autograd graphs of `f` and of `v ↦ Jᵀ v`, whose own backward pass applies `J`."""
-
-    def __init__(self, model: nn.Module, chunks: Sequence[Tensor]) -> None:
-        self._model = model
-        with torch.enable_grad(), differentiable(model):
-            self._values = [outputs(model, points) for points in chunks]
-            self._weights = [torch.zeros_like(value, requires_grad=True) for value in self._values]
-            self._pulled = _pull_back(model, self._values, self._weights, create_graph=True)
-
-    def pull_back(self, weights: list[Tensor]) -> list[Tensor]:
-        return _pull_back(self._model, self._values, weights, retain_graph=True)
-
-    def push_forward(self, direction: list[Tensor]) -> Tensor:
-        used = [i for i, part in enumerate(self._pulled) if part.requires_grad]
-        pulled, along = [self._pulled[i] for i in used], [direction[i] for i in used]
-        return torch.cat(torch.autograd.grad(pulled, self._weights, along, retain_graph=True))
-
-
 class Linearisation:
     """A model in evaluation mode, linearised at its weights, on the training inputs `x`.
 
     Vectors are flat, `(n·C,)`, with each point's outputs side by side.
     """
 
-    def __init__(self, model: nn.Module, x: Tensor, memory_mb: float) -> None:
+    def __init__(self, model: nn.Module, x: Inputs, memory_mb: float) -> None:
         self.model, self.x, self.memory_mb = model, x, memory_mb
         self.n_outputs = count_outputs(model, x)
         self.size = len(x) * self.n_outputs
@@ -108,6 +76,11 @@ class Linearisation:
             torch._foreach_add_(list(totals.values()), parts)
         return totals
 
+    def push_forward(self, direction: Parameters) -> Tensor:
+        """Return `J direction`, flat."""
+        chunks = self.x.split(self._chunk)
+        return torch.cat([jacobian_product(self.model, x, direction) for x in chunks]).flatten()
+
     def product(self, vector: Tensor) -> Tensor:
         """Return `Θ vector`, in the dtype of `vector`."""
         return self.products([vector])[0]
@@ -128,11 +101,8 @@ class Linearisation:
         """Return `Θ vector` as `J Jᵀ vector`, without ever forming the kernel."""
         if self._graphs:
             moved = self._graphs.push_forward(self._graphs.pull_back(self._split(vector)))
-        else:
-            direction = self.pull_back(vector)
-            chunks = self.x.split(self._chunk)
-            moved = torch.cat([jacobian_product(self.model, x, direction) for x in chunks])
-        return moved.flatten().to(vector)
+            return moved.flatten().to(vector)
+        return self.push_forward(self.pull_back(vector)).to(vector)
 
     @cached_property
     def _features(self) -> FeatureMap:
@@ -165,17 +135,12 @@ class Linearisation:
         return self.size**2 * stored < TYPICAL_PRODUCTS * product
 
     @cached_property
-    def _graphs(self) -> _Graphs | None:
+    def _graphs(self) -> Graphs | None:
         # With the graphs kept, a product repeats no forward pass: two fifths of its work.
         fit = len(self.x) <= points_in_budget(self.model, self.x, self.memory_mb)
-        return _Graphs(self.model, self.x.split(self._chunk)) if fit else None
+        if not fit or not holds(by_second_backward, self.model, self.x):
+            return None
+        return Graphs(self.model, self.x.split(self._chunk))
 
     def _split(self, vector: Tensor) -> list[Tensor]:
         return list(vector.to(self.like).view(len(self.x), -1).split(self._chunk))
-
-
-def _pull_back(
-    model: nn.Module, values: Tensor | list[Tensor], weights: Tensor | list[Tensor], **options: bool
-) -> list[Tensor]:
-    parameters = list(trainable(model).values())
-    return list(torch.autograd.grad(values, parameters, weights, materialize_grads=True, **options))

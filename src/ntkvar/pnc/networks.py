@@ -1,6 +1,5 @@
 """PNC on finite networks: the kernel at `θ_b`, sampled initial functions, and the trained pair."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from torch import nn
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.errors import InputError
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.models.draws import draw_model, freeze_statistics
+from ntkvar.models.draws import copy_of, draw_model, freeze_statistics
 from ntkvar.models.evaluation import as_inputs, chunk_points, count_outputs, predict
 from ntkvar.models.factory import ModelFactory
 from ntkvar.pnc.resampling import Sample
@@ -69,10 +68,10 @@ class Networks:
         start = MemberTrainer(make_model, x, np.zeros(len(x)), seed=seed).initial(0)
         if (outputs := count_outputs(start.model, start.x)) != 1:
             raise InputError(f"PNC needs a model with one output, and this one has {outputs}.")
-        self._x = start.x
+        self._x = as_inputs(x, start.model)
         self._chunk = chunk_points(start.model, start.x, DEFAULT_MEMORY_MB)
         # In float32 the kernel's rounding error would exceed a small ridge.
-        self._precise = copy.deepcopy(start.model).double()
+        self._precise = copy_of(start.model).double()
 
     def kernel(self, x1: np.ndarray, x2: np.ndarray | None = None) -> np.ndarray:
         """Return the empirical NTK at `θ_b`."""

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ntkvar.errors import InputError
+from ntkvar.models.inputs import Inputs, describe
 from ntkvar.seeds import derive_seed
 
 PADDING = 4
@@ -21,22 +23,23 @@ Draw = tuple[Tensor, ...]
 class Batches:
     """Each point once an epoch, in batches whose sizes differ by one at most."""
 
-    x: Tensor
+    x: Any
+    """A tensor, or a `Bundle`, which only the routes by autograd take."""
     batch_size: int | None
     """None means all points in their own order."""
     augment: bool
     seed: int
 
     def __post_init__(self) -> None:
-        if self.augment and self.x.ndim != 4:
-            raise InputError(f"augment needs images (n, C, H, W), not {tuple(self.x.shape)}.")
+        if self.augment and getattr(self.x, "ndim", None) != 4:
+            raise InputError(f"augment needs images (n, C, H, W), not {describe(self.x)}.")
 
     @property
     def per_epoch(self) -> int:
         """Batches in an epoch."""
         return math.ceil(len(self.x) / (self.batch_size or len(self.x)))
 
-    def epoch(self, number: int) -> Iterator[tuple[Rows, Tensor]]:
+    def epoch(self, number: int) -> Iterator[tuple[Rows, Inputs]]:
         """Yield each batch's rows and inputs."""
         return map(self.cut, self.draws(number))
 
@@ -59,7 +62,7 @@ class Batches:
         batches = (send(part, self.x.device).tensor_split(self.per_epoch) for part in parts)
         return list(zip(*batches, strict=True))
 
-    def cut(self, draw: Draw) -> tuple[Rows, Tensor]:
+    def cut(self, draw: Draw) -> tuple[Rows, Inputs]:
         """Return the rows and the inputs of one batch."""
         if not draw:
             return slice(None), self.x

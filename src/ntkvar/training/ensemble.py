@@ -1,20 +1,22 @@
 """A deep ensemble of any variant and regime, for any module."""
 
 import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ntkvar.config.base import Count, Integer, Positive, Settings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training, Variant
 from ntkvar.devices import repeatable, resolve_device
-from ntkvar.errors import DataError, InputError
-from ntkvar.models.evaluation import as_inputs, count_outputs
+from ntkvar.errors import NEARLY_SINGULAR, DataError, InputError, ResultWarning
+from ntkvar.models.evaluation import count_outputs, plain_autograd, stream
 from ntkvar.models.factory import ModelFactory
+from ntkvar.models.inputs import Bundle, column_names, with_columns
+from ntkvar.models.loaders import is_loader
 from ntkvar.progress import track
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 from ntkvar.training.fit import Fit
@@ -22,8 +24,6 @@ from ntkvar.training.functions import Member, predict_together
 from ntkvar.training.members import MemberTrainer, Wanted
 from ntkvar.training.serialise import pack_members, unpack_members
 from ntkvar.training.targets import as_targets
-
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 class _Design(Settings):
@@ -49,9 +49,13 @@ class Ensemble:
         device: `auto`, `cpu`, `cuda`, or a torch device.
         memory_mb: working memory to aim for.
         **training: any field of `ntkvar.config.training.Training`, such as `loss`,
-            `learning_rate`, `batch_size`, `stop_loss`, `epochs` or `converged`.
+            `optimizer`, `learning_rate`, `schedule`, `batch_size`, `epochs` or `converged`.
+
+    Inputs are an array, a DataFrame, a dict or tuple of arrays, a `Dataset` or a `DataLoader`.
+    Predictions are tensors for tensors and data sets, and NumPy arrays for anything else.
 
     Attributes:
+        columns: after `fit` on a DataFrame, its names, by which a later one is matched.
         classes: after `fit`, the label of each output, or the two labels of a single output's
             negative and positive values; None for regression.
 
@@ -88,16 +92,21 @@ class Ensemble:
         self.device = resolve_device(device)
         self.members: list[Member] = []
         self.classes: np.ndarray | None = None
+        self.columns: list[str] | None = None
 
     @property
     def fits(self) -> list[Fit]:
         """Each member's steps, final loss, convergence and jitter."""
         return [member.fit for member in self.members]
 
-    def fit(self, x: Tensor | ArrayLike, y: Tensor | ArrayLike) -> Self:
+    @plain_autograd()
+    def fit(self, x: Any, y: Any = None) -> Self:
         """Train on inputs `(n, ...)` and on labels `(n,)` or real targets `(n, C)`.
 
+        Without `y`, the items of a data set hold the targets. It is read once, into memory.
+
         Raises:
+            InputError: if the model is no fixed function of one input.
             NumericalError: if the loss diverges.
             TooLargeError: if variant `i` or `converged=True` needs more memory than is free.
         """
@@ -111,35 +120,40 @@ class Ensemble:
                 device=self.device,
                 memory_mb=design.memory_mb,
             )
-            classes = as_targets(y, len(trainer.x), trainer.shared.n_outputs, training)[1]
+            classes = as_targets(trainer.y, len(trainer.x), trainer.shared.n_outputs, training)[1]
             wanted = [Wanted(design.variant, index, training) for index in range(design.size)]
             self.members = [
                 member
                 for block in track(trainer.blocks(wanted, design.regime), "blocks of members")
                 for member in trainer.train_block(block, design.regime).values()
             ]
-        self.classes = classes
-        if losses := [fit.loss for fit in self.fits if not fit.converged]:
-            warnings.warn(
-                f"{len(losses)} of {design.size} members reached max_steps with a loss of up to "
-                f"{max(losses):.3g}, which is above stop_loss.",
-                stacklevel=2,
-            )
+        self.classes, self.columns = classes, column_names(x)
+        _warn_of_fits(self.fits)
         return self
 
-    def predict_members(self, x: Array) -> Array:
-        """Return each member's outputs, `(size, n, C)`: a tensor for a tensor, else an array."""
-        return _like(x, self._outputs(x))
+    def predict_members(self, x: Any) -> Any:
+        """Return each member's outputs, `(size, n, C)`."""
+        return self._predict(x, lambda outputs: outputs, axis=1)
 
-    def predict(self, x: Array) -> Array:
+    def predict(self, x: Any) -> Any:
         """Return the members' mean output, `(n, C)`."""
-        return _like(x, self._outputs(x).mean(dim=0))
+        return self._predict(x, lambda outputs: outputs.mean(dim=0))
 
-    def predict_variance(self, x: Array) -> Array:
+    def predict_proba(self, x: Any) -> Any:
+        """Return the mean of the members' softmax, with a column for each of `classes`.
+
+        Outputs are taken as logits, which they are only under the loss `cross_entropy`.
+        """
+        self._fitted_members()
+        if self.classes is None and self.training.loss != "cross_entropy":
+            raise InputError("predict_proba needs classes, and the ensemble fitted real targets.")
+        return self._predict(x, _mean_probabilities)
+
+    def predict_variance(self, x: Any) -> Any:
         """Return the unbiased variance over members, summed over outputs, `(n,)`."""
         if self.design.size < 2:
             raise InputError("A variance needs a size of at least 2.")
-        return _like(x, self._outputs(x).var(dim=0).sum(dim=1))
+        return self._predict(x, lambda outputs: outputs.var(dim=0).sum(dim=1))
 
     def save(self, path: StrPath) -> None:
         """Write the settings and weights as plain arrays, with a format version."""
@@ -148,11 +162,13 @@ class Ensemble:
             "design": self.design.model_dump(),
             "training": self.training.model_dump(),
             "classes": None if self.classes is None else self.classes.tolist(),
+            "columns": self.columns,
             "members": members,
         }
-        save_arrays(path, arrays, header)
+        save_arrays(path, arrays, header, finite=False)
 
     @classmethod
+    @plain_autograd()
     def load(
         cls, path: StrPath, make_model: ModelFactory, *, device: str | torch.device = "auto"
     ) -> Self:
@@ -164,6 +180,7 @@ class Ensemble:
         members = unpack_members(arrays, header["members"], make_model, ensemble.device)
         ensemble.members = [replace(m, precision=ensemble.training.precision) for m in members]
         ensemble.classes = None if header["classes"] is None else np.array(header["classes"])
+        ensemble.columns = header.get("columns")
         return ensemble
 
     def _fitted_members(self) -> list[Member]:
@@ -171,13 +188,48 @@ class Ensemble:
             raise InputError("The ensemble has not been trained: call fit(x, y) first.")
         return self.members
 
-    def _outputs(self, x: Tensor | np.ndarray) -> Tensor:
-        model = self._fitted_members()[0].terms[0].model
-        inputs = as_inputs(x, model)
+    @plain_autograd()
+    def _predict(self, x: Any, summarise: Callable[[Tensor], Tensor], axis: int = 0) -> Any:
+        """Summarise the members' outputs on each batch, and join the results along `axis`."""
+        model, parts = self._fitted_members()[0].terms[0].model, []
         with repeatable(self.device):
-            count_outputs(model, inputs)
-            return predict_together(self.members, inputs)
+            for inputs, _ in stream(with_columns(x, self.columns, "x"), model):
+                count_outputs(model, inputs)
+                parts.append(_beside(x, summarise(predict_together(self.members, inputs))))
+        result = torch.cat(parts, dim=axis)
+        return result if is_loader(x) or _first_tensor(x) is not None else result.numpy()
 
 
-def _like(x: Array, result: Tensor) -> Array:
-    return result.to(x.device) if isinstance(x, Tensor) else result.cpu().numpy()
+def _mean_probabilities(outputs: Tensor) -> Tensor:
+    if outputs.shape[-1] == 1:
+        outputs = torch.cat([torch.zeros_like(outputs), outputs], dim=-1)
+    return outputs.softmax(dim=-1).mean(dim=0)
+
+
+def _first_tensor(x: Any) -> Tensor | None:
+    if isinstance(x, Bundle):
+        return x.tensors[0]
+    parts = x.values() if isinstance(x, Mapping) else x if isinstance(x, tuple) else [x]
+    return next((part for part in parts if isinstance(part, Tensor)), None)
+
+
+def _beside(x: Any, result: Tensor) -> Tensor:
+    given = _first_tensor(x)
+    return result.cpu() if given is None else result.to(given.device)
+
+
+def _warn_of_fits(fits: list[Fit]) -> None:
+    # Past the decorator of `fit`, to its caller.
+    if losses := [fit.loss for fit in fits if fit.doubtful]:
+        warnings.warn(
+            f"{NEARLY_SINGULAR} This holds for {len(losses)} of {len(fits)} members, whose "
+            f"training loss is up to {max(losses):.3g}.",
+            ResultWarning,
+            stacklevel=4,
+        )
+    if losses := [fit.loss for fit in fits if not fit.converged and not fit.doubtful]:
+        warnings.warn(
+            f"{len(losses)} of {len(fits)} members reached max_steps with a loss of up to "
+            f"{max(losses):.3g}, which is above stop_loss.",
+            stacklevel=4,
+        )

@@ -14,9 +14,11 @@ class Fit:
     loss: float
     """Training loss over the last epoch, without the ridge."""
     converged: bool
-    """False if training reached `max_steps` before `stop_loss`."""
+    """False if training reached `max_steps` before `stop_loss`, or a solve fell short of it."""
     jitter: float = 0.0
     """What was added to the diagonal of a singular kernel."""
+    doubtful: bool = False
+    """Whether the jitter or the kernel's rounding decides the solution, and not the data alone."""
 
 
 def divergence(learning_rate: float, evidence: str) -> NumericalError:

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from ntkvar.config.training import Precision
 from ntkvar.devices import forward_passes
 from ntkvar.errors import NumericalError
-from ntkvar.kernels.products import jacobian_product
+from ntkvar.kernels.jacobian import jacobian_product
 from ntkvar.models.chain import is_chain, push_forward
-from ntkvar.models.evaluation import Parameters, outputs
+from ntkvar.models.evaluation import Parameters, outputs, plain_autograd
+from ntkvar.models.inputs import Inputs
+from ntkvar.models.plain import is_plain
 from ntkvar.training.fit import Fit
 
 
@@ -23,11 +25,11 @@ class Term:
     direction: Parameters | None = None
     sign: int = 1
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Inputs) -> Tensor:
         return _sums([[self]], x)[0]
 
 
-def evaluate(terms: list[Term], x: Tensor, chunk: int, precision: Precision = "float32") -> Tensor:
+def evaluate(terms: list[Term], x: Inputs, chunk: int, precision: Precision = "float32") -> Tensor:
     """Return the sum of one or more terms as `(points, outputs)`, `chunk` points at a time."""
     return _in_chunks([terms], x, chunk, precision)[0]
 
@@ -42,12 +44,13 @@ class Member:
     """Points to evaluate at a time."""
     precision: Precision = "float32"
 
-    def predict(self, x: Tensor) -> Tensor:
+    def predict(self, x: Inputs) -> Tensor:
         """Return the `(points, outputs)` predictions for inputs on the member's device."""
         return predict_together([self], x)[0]
 
 
-def predict_together(members: Sequence[Member], x: Tensor) -> Tensor:
+@plain_autograd()
+def predict_together(members: Sequence[Member], x: Inputs) -> Tensor:
     """Return `(members, points, outputs)` for members of one trainer and one precision.
 
     Each gets the bits that it would alone, but a network that several hold is run once.
@@ -59,13 +62,13 @@ def predict_together(members: Sequence[Member], x: Tensor) -> Tensor:
     return predictions
 
 
-def _in_chunks(sums: list[list[Term]], x: Tensor, chunk: int, precision: Precision) -> Tensor:
+def _in_chunks(sums: list[list[Term]], x: Inputs, chunk: int, precision: Precision) -> Tensor:
     with forward_passes(precision, x.device):
         return torch.cat([_sums(sums, part) for part in x.split(chunk)], dim=1)
 
 
 @torch.no_grad()
-def _sums(sums: list[list[Term]], x: Tensor) -> Tensor:
+def _sums(sums: list[list[Term]], x: Inputs) -> Tensor:
     by_model: dict[nn.Module, dict[int, Parameters | None]] = {}
     for term in (term for terms in sums for term in terms):
         by_model.setdefault(term.model, {})[id(term.direction)] = term.direction
@@ -79,9 +82,9 @@ def _sums(sums: list[list[Term]], x: Tensor) -> Tensor:
     return torch.stack([sum(map(value, terms[1:]), start=value(terms[0])) for terms in sums])
 
 
-def _apply(model: nn.Module, wanted: dict[int, Parameters | None], x: Tensor) -> dict[int, Tensor]:
+def _apply(model: nn.Module, wanted: dict[int, Parameters | None], x: Inputs) -> dict[int, Tensor]:
     """Return `f(x)` for the direction None, and `J(x) direction` for any other."""
-    if not is_chain(model):
+    if not (isinstance(x, Tensor) and is_chain(model) and is_plain(model)):
         return {
             key: outputs(model, x) if direction is None else jacobian_product(model, x, direction)
             for key, direction in wanted.items()

@@ -6,8 +6,11 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from ntkvar.kernels.products import Linearisation, jacobian_product, transposed_product
-from ntkvar.models.evaluation import Parameters, outputs, trainable
+from ntkvar.kernels.jacobian import jacobian_product, transposed_product
+from ntkvar.kernels.products import Linearisation
+from ntkvar.models.draws import moving_buffers
+from ntkvar.models.evaluation import Parameters, gradients, outputs, trainable
+from ntkvar.models.inputs import Inputs
 from ntkvar.training.batches import Rows
 
 Loss = Callable[[Tensor], Tensor]
@@ -20,24 +23,23 @@ class Learner(Protocol):
     buffers: list[Tensor]
     """Whatever else training changes, for checkpoints."""
 
-    def gradients(self, x: Tensor, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, x: Inputs, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
         """Return the loss of the outputs on `x`, the training points `rows`, and its gradients."""
         ...
 
 
 class NetworkLearner:
-    """A network, trained in place."""
+    """A copy of a draw, trained in place."""
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self.parameters = list(trainable(model).values())
-        self.buffers = list(model.buffers())
+        self.buffers = moving_buffers(model)
 
-    def gradients(self, x: Tensor, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, x: Inputs, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
         with torch.enable_grad():
             loss = loss_of(outputs(self.model, x))
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        return loss.detach(), list(gradients)
+        return loss.detach(), gradients(loss, self.parameters)
 
 
 class TangentLearner:
@@ -53,7 +55,7 @@ class TangentLearner:
         pairs = zip(self._start.items(), self.parameters, strict=True)
         return {name: now - start.detach() for (name, start), now in pairs}
 
-    def gradients(self, x: Tensor, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, x: Inputs, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
         loss, slope = _with_slope(loss_of, jacobian_product(self._model, x, self.direction()))
         return loss, transposed_product(self._model, x, slope)
 
@@ -76,7 +78,7 @@ class KernelLearner:
         """Return `θ − θ_start`."""
         return self._linearisation.pull_back(self._alpha.flatten())
 
-    def gradients(self, x: Tensor, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, x: Inputs, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
         alpha = self._alpha.flatten()
         if isinstance(rows, Tensor) and rows.is_cpu:
             # Gathering the rows first would copy megabytes that are read only once.

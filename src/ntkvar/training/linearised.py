@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from ntkvar.config.training import Training
@@ -14,6 +15,10 @@ from ntkvar.training.lanczos import Descent, descend_together
 from ntkvar.training.learners import KernelLearner, TangentLearner
 from ntkvar.training.objective import Objective, Single
 from ntkvar.training.stepping import descend
+from ntkvar.training.targets import default_stop_loss
+
+# Of the change of weights. A solve is doubtful if refining it once would add more than this.
+TOLERATED_CORRECTION = 0.05
 
 Moved = tuple[Parameters, Fit]
 """`θ_t − θ_start`, and how training ended."""
@@ -26,11 +31,11 @@ def fit_without_steps(start: Linearisation, descents: Sequence[Descent]) -> list
     solved = iter(
         descend_together(start.products, stopped, start.prefers_matrix) if stopped else ()
     )
-    fits = (
-        _converged(start, residual, training) if training.converged else next(solved)
+    moved = ((start.pull_back(alpha), fit) for alpha, fit in solved)
+    return [
+        _converged(start, residual, training) if training.converged else next(moved)
         for residual, training, _ in descents
-    )
-    return [(start.pull_back(alpha), fit) for alpha, fit in fits]
+    ]
 
 
 def fit_by_steps(
@@ -48,8 +53,22 @@ def fit_by_steps(
     return learner.direction(), fit
 
 
-def _converged(start: Linearisation, residual: Tensor, training: Training) -> tuple[Tensor, Fit]:
-    factor = start.factor(training.ridge * start.size)
+def _converged(start: Linearisation, residual: Tensor, training: Training) -> Moved:
+    """Solve, and measure on the network itself what the solution leaves."""
+    ridge = training.ridge * start.size
+    factor = start.factor(ridge)
     alpha = factor.solve(residual)
-    loss = (alpha * (training.ridge * start.size + factor.jitter)).square().mean()
-    return alpha, Fit(steps=None, loss=float(loss), converged=True, jitter=factor.jitter)
+    direction = start.pull_back(alpha)
+    left = residual.double() - start.push_forward(direction)
+    unexplained = left - ridge * alpha
+    small = training.stop_loss or default_stop_loss(
+        residual.view(len(start.x), -1), False, training
+    )
+    converged = bool(unexplained.square().mean() < small)
+    correction = start.pull_back(factor.solve(unexplained))
+    doubtful = not converged or _norm(correction) > TOLERATED_CORRECTION * _norm(direction)
+    return direction, Fit(None, float(left.square().mean()), converged, factor.jitter, doubtful)
+
+
+def _norm(direction: Parameters) -> float:
+    return float(torch.stack([part.norm() for part in direction.values()]).norm())

@@ -9,18 +9,25 @@ or its linearisation's, and whether it is trained in full or mini-batches.
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Regime, Training, Variant
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.draws import draw_model, freeze_statistics, require_random_factory
-from ntkvar.models.evaluation import as_inputs, chunk_points
+from ntkvar.models.check import check_model
+from ntkvar.models.draws import (
+    draw_model,
+    freeze_statistics,
+    require_random_factory,
+    warn_of_restless_parts,
+)
+from ntkvar.models.evaluation import as_examples, chunk_points, plain_autograd
 from ntkvar.models.factory import ModelFactory
+from ntkvar.models.frozen import hold_once
+from ntkvar.models.inputs import Inputs
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches, Rows
 from ntkvar.training.checkpoints import Checkpoint
@@ -32,6 +39,7 @@ from ntkvar.training.networks import block_size, train_block
 from ntkvar.training.objective import Objective
 from ntkvar.training.optimisers import ADAM_RATE
 from ntkvar.training.targets import as_targets, default_stop_loss
+from ntkvar.training.variants import SHARED, Stream, recipe
 
 CURVATURE_POINTS = 256
 # As a share of 1 / curvature. Descent is stable up to at least 4/3; the margin is for draws with
@@ -51,7 +59,7 @@ class Wanted(NamedTuple):
     @property
     def starts_shared(self) -> bool:
         """Whether it starts from `θ_c`."""
-        return self.variant in ("a", "i")
+        return recipe(self.variant, self.member).start == SHARED
 
 
 @dataclass(frozen=True)
@@ -71,34 +79,32 @@ class MemberTrainer:
     It keeps `θ_c` and the latest `θ_j` with their kernels, so train in order of index.
     """
 
+    @plain_autograd()
     def __init__(
         self,
         make_model: ModelFactory,
-        x: Tensor | ArrayLike,
-        y: Tensor | ArrayLike,
+        x: Any,
+        y: Any,
         *,
         seed: int = 0,
         device: torch.device | None = None,
         memory_mb: float = DEFAULT_MEMORY_MB,
     ) -> None:
-        self._make_model, self._y, self._seed = make_model, y, seed
+        self._make_model, self._seed = make_model, seed
         self._device, self._memory_mb = device, memory_mb
-        shared = draw_model(make_model, seed, "shared").to(device)
+        shared = draw_model(make_model, seed, *SHARED).to(device)
         require_random_factory(make_model)
-        self.x = as_inputs(x, shared)
+        self.x: Any  # a tensor for an array, and a Bundle for a dict or tuple
+        self.x, self.y = as_examples(x, y, shared)
+        check_model(freeze_statistics(shared, self.x), self.x)
         self.shared = Linearisation(shared, self.x, memory_mb)
-        freeze_statistics(shared, self.x)
         self._chunk = chunk_points(shared, self.x, memory_mb)
-        self._latest: dict[int, Linearisation] = {}
+        self._latest: dict[Stream, Linearisation] = {}
         self._top_eigenvalues: dict[int, float] = {}
 
     def initial(self, index: int) -> Linearisation:
         """Return the network at `θ_j`, which must not be changed, with its kernel."""
-        if index not in self._latest:
-            self._latest.clear()
-            model = self._draw("member", index)
-            self._latest[index] = Linearisation(model, self.x, self._memory_mb)
-        return self._latest[index]
+        return self._linearised(recipe("plain", index).start)
 
     def train(
         self,
@@ -142,6 +148,7 @@ class MemberTrainer:
             blocks.setdefault(block_of(one), []).append(one)
         return list(blocks.values())
 
+    @plain_autograd()
     def train_block(
         self, block: list[Wanted], regime: Regime, checkpoint: Checkpoint | None = None
     ) -> dict[Wanted, Member]:
@@ -149,6 +156,8 @@ class MemberTrainer:
         training = block[0].training
         if training.converged and regime != "lin":
             raise InputError(f"converged is for the regime lin, not {regime}.")
+        if "lin" not in regime:
+            warn_of_restless_parts(self.shared.model)
         if _needs_no_steps(regime, training):
             return self._without_steps(block)
         plans = {one: self._plan(one, regime) for one in block}
@@ -172,7 +181,7 @@ class MemberTrainer:
         self, regime: Regime, index: int, training: Training, fixed: Sequence[Term] = ()
     ) -> Objective:
         """Return what member `index` descends, on top of the `fixed` terms."""
-        targets, classes = as_targets(self._y, len(self.x), self.shared.n_outputs, training)
+        targets, classes = as_targets(self.y, len(self.x), self.shared.n_outputs, training)
         if training.stop_loss is None:
             stop_loss = default_stop_loss(targets, classes is not None, training)
             training = training.model_copy(update={"stop_loss": stop_loss})
@@ -200,11 +209,19 @@ class MemberTrainer:
             raise NumericalError("The kernel is zero: the outputs do not depend on the parameters.")
         return DEFAULT_STEP / curvature * training.step_factor
 
-    def _draw(self, *names: str | int) -> nn.Module:
-        model = draw_model(self._make_model, self._seed, *names).to(self._device)
-        return freeze_statistics(model, self.x)
+    def _draw(self, stream: Stream) -> nn.Module:
+        model = draw_model(self._make_model, self._seed, *stream).to(self._device)
+        return hold_once(freeze_statistics(model, self.x), self.shared.model)
 
-    def _top_eigenvalue(self, sample: Tensor) -> float:
+    def _linearised(self, stream: Stream) -> Linearisation:
+        if stream == SHARED:
+            return self.shared
+        if stream not in self._latest:
+            self._latest.clear()
+            self._latest[stream] = Linearisation(self._draw(stream), self.x, self._memory_mb)
+        return self._latest[stream]
+
+    def _top_eigenvalue(self, sample: Inputs) -> float:
         kernel = Linearisation(self.shared.model, sample, self._memory_mb)
         generator = torch.Generator().manual_seed(derive_seed(self._seed, "curvature"))
         start = torch.randn(kernel.size, generator=generator, dtype=torch.float64)
@@ -212,7 +229,7 @@ class MemberTrainer:
         return top_eigenvalue(kernel.product_by_passes, start.to(sample.device), rounding)
 
     def _start(self, one: Wanted) -> Linearisation:
-        return self.shared if one.starts_shared else self.initial(one.member)
+        return self._linearised(recipe(one.variant, one.member).start)
 
     def _stack_size(self, regime: Regime, training: Training) -> int:
         if "lin" in regime:
@@ -221,16 +238,16 @@ class MemberTrainer:
 
     def _plan(self, one: Wanted, regime: Regime) -> _Plan:
         fixed: list[Term] = []
+        draws = recipe(one.variant, one.member)
         initial_fit, start = None, self._start(one).model
-        if one.variant == "d":
-            fixed = [Term(self._draw("independent", one.member))]
-        elif one.variant == "i":
+        if draws.fitted:
             ((fixed, initial_fit),) = self._fitted_initial_functions([one])
-        elif one.variant != "c":
+        elif draws.initial == recipe("plain", one.member).start:
             fixed = [Term(self.initial(one.member).model)]
+        elif draws.initial:
+            fixed = [Term(self._draw(draws.initial))]
         if "lin" not in regime:
-            # For a plain member, g_j and f(·, θ_start) cancel.
-            fixed = [] if one.variant == "plain" else [*fixed, Term(start, sign=-1)]
+            fixed = [] if draws.cancels else [*fixed, Term(start, sign=-1)]
         return _Plan(
             start, fixed, initial_fit, self.objective(regime, one.member, one.training, fixed)
         )
@@ -280,13 +297,17 @@ class MemberTrainer:
 
     def _member(self, plan: _Plan, trained: Term, fit: Fit) -> Member:
         if initial := plan.initial_fit:
-            converged, jitter = fit.converged and initial.converged, max(fit.jitter, initial.jitter)
-            fit = replace(fit, converged=converged, jitter=jitter)
+            fit = replace(
+                fit,
+                converged=fit.converged and initial.converged,
+                jitter=max(fit.jitter, initial.jitter),
+                doubtful=fit.doubtful or initial.doubtful,
+            )
         return Member([*plan.fixed, trained], fit, self._chunk, plan.objective.training.precision)
 
     def _offset(
         self, fixed: list[Term], augment: bool, precision: Precision
-    ) -> Callable[[Tensor, Rows], Tensor]:
+    ) -> Callable[[Inputs, Rows], Tensor]:
         if not fixed:
             zero = self.shared.like.new_zeros(())
             return lambda x, rows: zero

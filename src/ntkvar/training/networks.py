@@ -4,10 +4,12 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torch import nn
+from torch import Tensor, nn
 
-from ntkvar.models.draws import batch_norms
+from ntkvar.models.draws import moving_buffers, training_copy
+from ntkvar.models.frozen import hold_once
 from ntkvar.models.memory_layout import reorder_filters
+from ntkvar.models.plain import is_plain
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
 from ntkvar.training.learners import NetworkLearner
@@ -17,13 +19,13 @@ from ntkvar.training.stack import Stack, stack_size
 from ntkvar.training.stepping import descend
 
 Start = tuple[nn.Module, Objective]
-"""A network, which is copied and never changed, and what it is to descend."""
+"""A draw, which is copied and never changed, and what it is to descend."""
 Trained = tuple[nn.Module, Fit]
 
 
 def block_size(start: Start, memory_mb: float) -> int:
     """Return how many networks like this one `train_block` takes."""
-    return stack_size(*start, memory_mb) or 1
+    return _stack_size(*start, memory_mb) or 1
 
 
 def train_networks(starts: Sequence[Start], rate: float, memory_mb: float) -> list[Trained]:
@@ -37,7 +39,7 @@ def train_block(
     starts: Sequence[Start], rate: float, memory_mb: float, checkpoint: Checkpoint | None = None
 ) -> list[Trained]:
     """Train up to `block_size` networks. One's bits depend on its place and on their number."""
-    if not stack_size(*starts[0], memory_mb):
+    if not _stack_size(*starts[0], memory_mb):
         (start,) = starts
         return [_by_autograd(*start, rate, memory_mb, checkpoint)]
     stack = Stack([model for model, _ in starts], [objective for _, objective in starts], memory_mb)
@@ -48,6 +50,11 @@ def train_block(
     return list(zip(models, fits, strict=True))
 
 
+def _stack_size(model: nn.Module, objective: Objective, memory_mb: float) -> int | None:
+    is_known = is_plain(model) and isinstance(objective.batches.x, Tensor)
+    return stack_size(model, objective, memory_mb) if is_known else None
+
+
 def _by_autograd(
     start: nn.Module,
     objective: Objective,
@@ -55,12 +62,13 @@ def _by_autograd(
     memory_mb: float,
     checkpoint: Checkpoint | None,
 ) -> Trained:
-    model = copy.deepcopy(start).train()
+    model = training_copy(start)
     reorder_filters(model)
-    if batch_norms(model):
+    if any(buffer.is_floating_point() for buffer in moving_buffers(model)):
+        # They may be statistics of the whole batch.
         objective = replace(objective, chunk=None)
     span = SpanLearner.of(model, objective.batches.x, objective.training, memory_mb)
     (fit,) = descend(Single(span or NetworkLearner(model), objective), rate, checkpoint)
     if span:
         span.write_weights()
-    return model.eval(), fit
+    return hold_once(model.eval(), start), fit

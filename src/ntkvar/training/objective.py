@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ntkvar.config.training import Training
 from ntkvar.devices import forward_passes
+from ntkvar.models.inputs import Inputs
 from ntkvar.training.batches import Batches, Draw, Rows
 from ntkvar.training.learners import Learner
 from ntkvar.training.optimisers import OPTIMISERS
@@ -20,7 +21,7 @@ class Objective:
 
     batches: Batches
     targets: Tensor
-    offset: Callable[[Tensor, Rows], Tensor]
+    offset: Callable[[Inputs, Rows], Tensor]
     """The part of the member that is not trained, on a batch's inputs and rows."""
     training: Training
     chunk: int | None = None
@@ -30,7 +31,7 @@ class Objective:
         """Return the offset at every training point."""
         return self.offset(self.batches.x, slice(None)).expand_as(self.targets)
 
-    def gradients(self, learner: Learner, x: Tensor, rows: Rows) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, learner: Learner, x: Inputs, rows: Rows) -> tuple[Tensor, list[Tensor]]:
         """Return a batch's loss and gradients."""
         if self.chunk is None or len(x) <= self.chunk:
             return self._share(learner, x, rows, 1.0)
@@ -45,7 +46,7 @@ class Objective:
         return loss, gradients
 
     def _share(
-        self, learner: Learner, x: Tensor, rows: Rows, weight: float
+        self, learner: Learner, x: Inputs, rows: Rows, weight: float
     ) -> tuple[Tensor, list[Tensor]]:
         offset, targets = self.offset(x, rows), self.targets[rows]
 

@@ -1,5 +1,6 @@
 """Members as plain arrays and JSON, so that loading them runs no code from the file."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
@@ -10,31 +11,53 @@ import torch
 from torch import Tensor, nn
 
 from ntkvar.errors import InputError
-from ntkvar.models.draws import draw_model
+from ntkvar.models.draws import build_model, origin_of
 from ntkvar.models.evaluation import trainable
 from ntkvar.models.factory import ModelFactory
+from ntkvar.models.frozen import hold_once
+from ntkvar.seeds import derive_seed
+from ntkvar.storage import fingerprint
 from ntkvar.training.fit import Fit
 from ntkvar.training.functions import Member, Term
 
 Arrays = dict[str, np.ndarray]
+# An entry in the archive costs about as much as a reference to another.
+MIN_SHARED_BYTES = 256
 
 
 def pack_members(members: list[Member]) -> tuple[Arrays, list[dict[str, Any]]]:
-    """Return the members' weights, a shared network's only once, and what joins them."""
+    """Return the members' weights, equal ones only once, and what joins them.
+
+    A network's or a direction's tensors lie under `<group>/<name>`. The first term that names a
+    network also lists its tensors that are stored in another group, and its extra state.
+    """
     arrays: Arrays = {}
     groups: dict[int, str] = {}
+    stored: dict[str, str] = {}
 
-    def store(owner: object, tensors: Mapping[str, Tensor]) -> str:
-        group = groups.setdefault(id(owner), str(len(groups)))
-        arrays.update({f"{group}/{name}": t.numpy(force=True) for name, t in tensors.items()})
-        return group
+    def describe_network(model: nn.Module) -> dict[str, Any]:
+        if id(model) in groups:
+            return {"model": groups[id(model)]}
+        group = groups[id(model)] = str(len(groups))
+        same, extra = {}, {}
+        for name, value in model.state_dict().items():
+            if not isinstance(value, Tensor):
+                extra[name] = _as_json(value, name)
+                continue
+            array, key = _as_array(value), f"{group}/{name}"
+            first = stored.setdefault(fingerprint(array), key)
+            if first == key or array.nbytes < MIN_SHARED_BYTES:
+                arrays[key] = array
+            else:
+                same[name] = first
+        return {"model": group, "seed": origin_of(model).seed, "same": same, "extra": extra}
 
     def describe(term: Term) -> dict[str, Any]:
-        return {
-            "model": store(term.model, term.model.state_dict()),
-            "direction": term.direction and store(term.direction, term.direction),
-            "sign": term.sign,
-        }
+        described = describe_network(term.model) | {"direction": None, "sign": term.sign}
+        if term.direction:
+            group = described["direction"] = groups.setdefault(id(term.direction), str(len(groups)))
+            arrays.update({f"{group}/{name}": _as_array(t) for name, t in term.direction.items()})
+        return described
 
     return arrays, [
         {"terms": list(map(describe, m.terms)), "fit": asdict(m.fit), "chunk": m.chunk}
@@ -46,27 +69,55 @@ def unpack_members(
     arrays: Arrays, members: list[dict[str, Any]], make_model: ModelFactory, device: torch.device
 ) -> list[Member]:
     """Undo `pack_members`."""
+    described: dict[str, dict[str, Any]] = {}
+    for member in members:
+        for term in member["terms"]:
+            described.setdefault(term["model"], term)
 
-    def tensors(group: str) -> dict[str, Tensor]:
-        names = [name for name in arrays if name.startswith(f"{group}/")]
-        return {name.partition("/")[2]: torch.from_numpy(arrays[name]) for name in names}
+    def tensors(group: str, same: Mapping[str, str]) -> dict[str, Tensor]:
+        keys = {key.partition("/")[2]: key for key in arrays if key.startswith(f"{group}/")}
+        return {name: torch.from_numpy(arrays[key]) for name, key in (keys | dict(same)).items()}
 
     @cache
     def network(group: str) -> nn.Module:
-        model = draw_model(make_model, 0).to(device)
+        term = described[group]
+        # The same draw again, for whatever is random in a model and is not in its state_dict.
+        model = build_model(make_model, term.get("seed", derive_seed(0, "weights"))).to(device)
+        state = tensors(group, term.get("same", {}))
+        for name, own in model.state_dict().items():
+            if name in state and isinstance(own, Tensor) and own.layout != torch.strided:
+                state[name] = state[name].to_sparse(layout=own.layout)
         try:
-            model.load_state_dict(tensors(group))
+            model.load_state_dict(state | term.get("extra", {}))
         except RuntimeError as error:
             raise InputError(f"make_model does not match the saved weights: {error}") from error
-        return model
+        first = next(iter(described))
+        return model if group == first else hold_once(model, network(first))
 
     def rebuild(term: dict[str, Any]) -> Term:
         model, direction = network(term["model"]), None
         if term["direction"]:
-            saved, parameters = tensors(term["direction"]), trainable(model)
+            saved, parameters = tensors(term["direction"], {}), trainable(model)
             if saved.keys() != parameters.keys():
                 raise InputError("make_model freezes other parameters than the saved model did.")
             direction = {name: saved[name].to(p) for name, p in parameters.items()}
         return Term(model, direction, term["sign"])
 
     return [Member(list(map(rebuild, m["terms"])), Fit(**m["fit"]), m["chunk"]) for m in members]
+
+
+def _as_array(tensor: Tensor) -> np.ndarray:
+    dense = tensor.detach().to_dense()
+    return (dense.float() if dense.dtype == torch.bfloat16 else dense).numpy(force=True)
+
+
+def _as_json(value: Any, name: str) -> Any:
+    try:
+        if json.loads(json.dumps(value, allow_nan=False)) == value:
+            return value
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"Cannot save '{name}' without pickling it. Let get_extra_state return one tensor, or "
+        "only numbers, strings, lists and dicts with strings as keys."
+    )

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from ntkvar.config.training import Training
 from ntkvar.kernels.layers import find_layers
-from ntkvar.models.chain import is_altered
 from ntkvar.models.evaluation import MEGABYTE, evaluation_mode, outputs
+from ntkvar.models.inputs import Inputs
 from ntkvar.models.parameterised import Scale
+from ntkvar.models.plain import is_plain
 from ntkvar.training.batches import Rows
 from ntkvar.training.learners import Loss, spread
 
@@ -34,16 +35,16 @@ class SpanLearner:
         self.buffers = list(rest.buffers())
 
     @classmethod
-    def of(cls, model: nn.Module, x: Tensor, training: Training, memory_mb: float) -> Self | None:
+    def of(cls, model: nn.Module, x: Inputs, training: Training, memory_mb: float) -> Self | None:
         """Return the learner, or None where it would be inexact or slower."""
         if training.precision == "bfloat16":  # in which α cancels too heavily
             return None
-        if type(model) is not nn.Sequential or is_altered(model):
+        if type(model) is not nn.Sequential or not is_plain(model) or not isinstance(x, Tensor):
             return None
         modules = list(model)
         first = next(i for i, m in enumerate(modules) if type(m) not in (nn.Flatten, Scale))
         layer = modules[first]
-        if not isinstance(layer, nn.Linear) or is_altered(layer):
+        if not isinstance(layer, nn.Linear):
             return None
         if not span_pays(len(x), layer.in_features, x.itemsize, training, memory_mb):
             return None
@@ -54,10 +55,10 @@ class SpanLearner:
             return None
         return cls(layer, inputs, nn.Sequential(*modules[first + 1 :]))
 
-    def gradients(self, x: Tensor, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
+    def gradients(self, x: Inputs, rows: Rows, loss_of: Loss) -> tuple[Tensor, list[Tensor]]:
         values = torch.addmm(self._start[rows], self._gram[rows], self._alpha).requires_grad_()
         with torch.enable_grad():
-            loss = loss_of(outputs(self._rest, values.clone()))  # the next layer may work in place
+            loss = loss_of(outputs(self._rest, values))
         wanted = [values, *self.parameters[1:]]
         slope, *others = torch.autograd.grad(loss, wanted, materialize_grads=True)
         return loss.detach(), [spread(slope, rows, self._alpha), *others]

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ntkvar.config.training import Training
 from ntkvar.errors import InputError
-from ntkvar.models.evaluation import as_tensor
+from ntkvar.models.inputs import as_tensor
 
 SMALL_LOSS = 0.01
 
@@ -21,6 +21,8 @@ def as_targets(
     One value a point is a label if the model has several outputs, or if it is one of two values
     that are not floats. Anything else is a regression target, used as it is.
     """
+    if isinstance(y, Tensor) and y.dtype == torch.bfloat16:
+        y = y.float()  # NumPy has no such type
     values = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
     if values.shape[:1] != (n_points,):
         raise InputError(f"x has {n_points:,} points, but y has shape {values.shape}.")

@@ -1,5 +1,7 @@
 """Which noise drives an ensemble's variance: the initial function's, or the kernel's."""
 
+from typing import Any
+
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
@@ -23,9 +25,9 @@ class _Design(Settings):
 
 def decompose_variance(
     make_model: ModelFactory,
-    x_train: Tensor | ArrayLike,
-    y_train: Tensor | ArrayLike,
-    x_test: Tensor | ArrayLike,
+    x_train: Any,
+    y_train: Tensor | ArrayLike | None,
+    x_test: Any,
     size: int = 100,
     *,
     seed: int = 0,
@@ -38,8 +40,10 @@ def decompose_variance(
 
     Args:
         make_model: returns a new, randomly initialised module, as for `Ensemble`.
-        x_train: `N` inputs. Time grows as `(N·C)³` and memory as `(N·C)²`, for `C` outputs.
+        x_train: `N` inputs, as for `Ensemble`. Time grows as `(N·C)³` and memory as `(N·C)²`, for
+            `C` outputs.
         y_train: labels `(N,)` or real targets `(N, C)`, as for `Ensemble` with the loss `mse`.
+            None takes them from the items of a data set.
         x_test: the points at which to decompose.
         size: the number of kernels to draw.
         seed: the root of every random stream.
@@ -57,6 +61,7 @@ def decompose_variance(
         added to the diagonal of a singular kernel.
 
     Raises:
+        InputError: if the model is no fixed function of one input.
         TooLargeError: before any kernel is drawn, if they would not fit in memory.
 
     Example:

@@ -5,21 +5,22 @@ wide network amount to. But a last dense layer is drawn independently of the lay
 one draw's features under another's last layer are a sample too, for one small matrix product.
 """
 
-import copy
 from collections import deque
 
 import torch
 from torch import Tensor, nn
 
 from ntkvar.kernels.layers import observing
+from ntkvar.models.copies import preserved
 from ntkvar.models.evaluation import outputs
+from ntkvar.models.inputs import Inputs
 
 HEADS_KEPT = 32
 
 
-def find_head(model: nn.Module, x: Tensor) -> str | None:
+def find_head(model: nn.Module, x: Inputs) -> str | None:
     """Return the name of a dense layer that gives the model's outputs and has no other use."""
-    model, point = copy.deepcopy(model), x[:1]
+    point = x[:1]
     names = {layer: name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)}
     calls = []
 
@@ -27,8 +28,8 @@ def find_head(model: nn.Module, x: Tensor) -> str | None:
         calls.append((layer, inputs))
         return output
 
-    with torch.no_grad(), observing(list(names), note):
-        outputs(model, point.clone())
+    with torch.no_grad(), preserved(model), observing(list(names), note):
+        outputs(model, point)
         if not calls:
             return None
         head, features = calls[-1]
@@ -37,7 +38,7 @@ def find_head(model: nn.Module, x: Tensor) -> str | None:
         for parameter in head.parameters():
             parameter.mul_(2).add_(1)
         expected = nn.functional.linear(features, head.weight, head.bias).reshape(1, -1)
-        return names[head] if torch.equal(outputs(model, point.clone()), expected) else None
+        return names[head] if torch.equal(outputs(model, point), expected) else None
 
 
 class Recombiner:
@@ -49,7 +50,7 @@ class Recombiner:
         self._biases: deque[Tensor] = deque(maxlen=HEADS_KEPT)
 
     @torch.no_grad()
-    def samples(self, model: nn.Module, x: Tensor) -> Tensor:
+    def samples(self, model: nn.Module, *sets: Inputs) -> Tensor:
         """Return `(samples, points·outputs)`, the first being the draw's own function."""
         head = model.get_submodule(self._head)
         assert isinstance(head, nn.Linear)
@@ -65,8 +66,8 @@ class Recombiner:
 
         blocks = []
         with observing([head], keep):
-            for part in x.split(self._chunk):
-                model(part)
+            for part in (part for x in sets for part in x.split(self._chunk)):
+                outputs(model, part)
                 blocks.append(nn.functional.linear(features.pop(), weight, bias))
                 features.clear()
         by_head = torch.cat(blocks).view(-1, len(self._weights), head.out_features)

@@ -1,26 +1,41 @@
 """Drawing the networks whose kernels and initial functions the decomposition averages."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ntkvar.config.training import Training
-from ntkvar.errors import InputError, NumericalError
+from ntkvar.errors import NEARLY_SINGULAR, InputError, NumericalError, ResultWarning
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.solve import require_memory
+from ntkvar.models.check import check_model
 from ntkvar.models.draws import draw_model, freeze_statistics, require_random_factory
 from ntkvar.models.evaluation import (
     MEGABYTE,
     as_inputs,
+    as_training_inputs,
     chunk_points,
     count_outputs,
+    plain_autograd,
     predict,
     trainable,
 )
 from ntkvar.models.factory import ModelFactory
+from ntkvar.models.inputs import (
+    Bundle,
+    Inputs,
+    column_names,
+    joined,
+    point_shapes,
+    tensors_of,
+    with_columns,
+)
+from ntkvar.models.loaders import is_loader, read_all
 from ntkvar.progress import track
 from ntkvar.training.targets import as_targets
 from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head
@@ -31,16 +46,19 @@ NETWORKS_PER_KERNEL = 8
 # Float64 arrays alive at the peak: the size of a kernel, and the size of one term's shares.
 _KERNEL_COPIES = 11
 _SHARE_COPIES = 30
+# Of the variance at a typical test point, and of the targets' variance.
+TOLERATED_MISFIT = 0.01
 
 
 class Sampler:
     """Draws one model's kernels and initial functions on a training set and a test set."""
 
+    @plain_autograd()
     def __init__(
         self,
         make_model: ModelFactory,
-        x_train: Tensor | ArrayLike,
-        x_test: Tensor | ArrayLike,
+        x_train: Any,
+        x_test: Any,
         *,
         seed: int,
         device: torch.device,
@@ -49,53 +67,70 @@ class Sampler:
         self._make_model, self._seed, self._memory_mb = make_model, seed, memory_mb
         example = draw_model(make_model, seed, "example").to(device)
         require_random_factory(make_model)
-        self._x_train = as_inputs(x_train, example, "x_train")
-        test = as_inputs(x_test, example, "x_test")
-        if test.shape[1:] != self._x_train.shape[1:]:
+        self._y, columns = None, column_names(x_train)
+        if is_loader(x_train):
+            x_train, self._y = read_all(x_train, example, "x_train", with_targets=False)
+        self._x_train = train = as_training_inputs(x_train, example, "x_train")
+        test = as_inputs(with_columns(x_test, columns, "x_test"), example, "x_test")
+        if point_shapes(test) == point_shapes(train):
+            self._sets = [joined(train, test)]
+        elif isinstance(train, Bundle):  # such as sentences padded to two lengths
+            self._sets = [train, test]
+        else:
             raise InputError(
-                f"A point of x_test has the shape {tuple(test.shape[1:])}, and one of x_train "
-                f"{tuple(self._x_train.shape[1:])}."
+                f"A point of x_test has the shape {point_shapes(test)[0]}, and one of x_train "
+                f"{point_shapes(train)[0]}."
             )
-        self._x, self._n_test = torch.cat([self._x_train, test]), len(test)
+        check_model(example, train)
+        self._device, self._n_test = device, len(test)
         self._n_outputs = count_outputs(example, test)
         self._dtype = next(iter(trainable(example).values())).dtype
         self._chunk = chunk_points(example, test, memory_mb)
         self._head = find_head(example, test)
 
-    def decompose(self, y: Tensor | ArrayLike, size: int, objective: Training) -> Terms:
+    @plain_autograd()
+    def decompose(self, y: Tensor | ArrayLike | None, size: int, objective: Training) -> Terms:
         """Return the terms from `size` draws, summed over outputs: a column for each test point.
 
         Of `objective`, only `target_scale` and `ridge` matter: the fit is the converged one.
+        Without `y`, the training set's items hold the targets.
         """
         n_points, n_outputs = len(self._x_train), self._n_outputs
+        if (y := self._y if y is None else y) is None:
+            raise InputError("y_train is missing, and x_train is no data set that holds targets.")
         targets = as_targets(y, n_points, n_outputs, objective)[0]
-        entries = len(self._x) * n_outputs * targets.numel()
+        entries = (n_points + self._n_test) * n_outputs * targets.numel()
         keep = size * entries * self._dtype.itemsize <= self._memory_mb * MEGABYTE
         require_memory(
             8 * (_KERNEL_COPIES * entries + _SHARE_COPIES * size * self._n_test * n_outputs),
             f"Decomposing the variance of {n_outputs} output(s) with {n_points:,} training and "
             f"{self._n_test:,} test points",
-            self._x.device,
+            self._device,
         )
-        targets = _average_repeats(self._x_train.cpu(), targets).flatten().to(self._x.device)
+        targets = _average_repeats(self._x_train, targets).to(self._device)
         means, draws = self._first_pass(size, keep)
-        ridge = objective.ridge * len(targets)
-        terms = split_variance(draws, means, targets, ridge=ridge, dtype=self._dtype)
+        ridge = objective.ridge * targets.numel()
+        terms = split_variance(draws, means, targets.flatten(), ridge=ridge, dtype=self._dtype)
 
         def by_point(rows: Tensor) -> Tensor:
             return rows.unflatten(-1, (-1, n_outputs)).sum(dim=-1).cpu()
 
         shares = {name: by_point(share) for name, share in terms.shares.items()}
-        return Terms(by_point(terms.a), shares, terms.jitter)
+        terms = Terms(by_point(terms.a), shares, terms.jitter, terms.misfits.cpu())
+        if _is_doubtful(terms, targets.cpu()):
+            warnings.warn(NEARLY_SINGULAR, ResultWarning, stacklevel=4)
+        return terms
 
     def _network(self, *names: str | int) -> nn.Module:
         model = draw_model(self._make_model, self._seed, "decomposition", *names)
-        return freeze_statistics(model.to(self._x.device), self._x_train)
+        return freeze_statistics(model.to(self._device), self._x_train)
 
     def _kernel(self, model: nn.Module) -> Tensor:
         # With few test points, their own block costs less than the training features a second time.
-        columns = None if self._n_test <= len(self._x_train) else self._x_train
-        kernel = kernel_matrix(model, self._x, columns, memory_mb=self._memory_mb)
+        whole = self._n_test <= len(self._x_train) and len(self._sets) == 1
+        columns = None if whole else self._x_train
+        blocks = [kernel_matrix(model, x, columns, memory_mb=self._memory_mb) for x in self._sets]
+        kernel = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
         return kernel[:, : len(self._x_train) * self._n_outputs].contiguous()
 
     def _first_pass(self, size: int, keep: bool) -> tuple[Means, Iterable[Draw]]:
@@ -121,21 +156,36 @@ class Sampler:
         for index in track(range(size), "kernels"):
             model = self._network(index)
             if recombiner:
-                samples = recombiner.samples(model, self._x)
+                samples = recombiner.samples(model, *self._sets)
             else:
                 others = (self._network(index, extra) for extra in range(1, NETWORKS_PER_KERNEL))
-                rows = [predict(each, self._x, self._chunk) for each in chain([model], others)]
+                rows = [
+                    torch.cat([predict(each, x, self._chunk) for x in self._sets])
+                    for each in chain([model], others)
+                ]
                 samples = torch.stack(rows).flatten(1)
             if not samples.isfinite().all():
                 raise NumericalError("The model's initial outputs are NaN or infinite.")
             yield model, samples
 
 
-def _average_repeats(x: Tensor, targets: Tensor) -> Tensor:
+def _is_doubtful(terms: Terms, targets: Tensor) -> bool:
+    """Whether what the fits leave at the training points matters, where it should be nothing."""
+    variance = terms.a + sum(terms.shares[name].mean(dim=0) for name in ("c", "i", "cor", "res"))
+    spread = terms.misfits.var(dim=0).sum() / len(targets)
+    bias = terms.misfits.mean(dim=0).square().mean()
+    scale = targets.var(dim=0, correction=0).mean()
+    return bool(
+        spread > TOLERATED_MISFIT * variance.median() or 0 < TOLERATED_MISFIT * scale < bias
+    )
+
+
+def _average_repeats(x: Inputs, targets: Tensor) -> Tensor:
     """Give equal inputs their mean target.
 
     The least-squares fit stays the same, but no solve divides their difference by the jitter.
     """
-    _, group, counts = x.unique(dim=0, return_inverse=True, return_counts=True)
+    rows = torch.cat([tensor.cpu().reshape(len(x), -1) for tensor in tensors_of(x)], dim=1)
+    _, group, counts = rows.unique(dim=0, return_inverse=True, return_counts=True)
     sums = targets.new_zeros(len(counts), targets.shape[1]).index_add_(0, group, targets)
     return (sums / counts[:, None])[group]

@@ -45,6 +45,8 @@ class Terms:
     """`(draws, test rows)` for `c`, `i`, `cor`, `res` and `gap`: their mean is the term."""
     jitter: float
     """The most that was added to the diagonal of a singular kernel."""
+    misfits: Tensor
+    """`(draws, training rows)`: about what jitter and rounding leave of each fit's residual."""
 
 
 class MeanPredictor:
@@ -92,6 +94,8 @@ def split_variance(
         exact = own.solve(draw.kernel[n:].T).T - mean.weights  # P_j
         linear = mean.solve_rows(noise[n:] - mean.weights @ noise[:n])  # D_j A, P_j to first order
         function = draw.function - means.function
+        rounding = torch.finfo(dtype).eps * draw.kernel[:n].diagonal().max()
+        alpha = own.solve(targets - draw.function[:n])
         parts.append(
             {
                 "c": (linear @ residuals) ** 2,
@@ -102,10 +106,11 @@ def split_variance(
                 - 2 * _row_dots(exact - linear, mean.cross),
                 "by_function": function[n:] - mean.weights @ function[:n],
                 "by_kernel": exact @ (residuals - function[:n]),
+                "misfit": (shared_jitter + own.jitter + rounding) * alpha,
             }
         )
     stacked = {name: torch.stack([part[name] for part in parts]) for name in parts[0]}
-    return Terms(mean.variance, _shares(stacked), shared_jitter + own_jitter)
+    return Terms(mean.variance, _shares(stacked), shared_jitter + own_jitter, stacked["misfit"])
 
 
 def _shares(parts: dict[str, Tensor]) -> dict[str, Tensor]:

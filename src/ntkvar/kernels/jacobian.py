@@ -1,0 +1,141 @@
+"""Products with a model's Jacobian, each by the quickest route that agrees with plain autograd."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from ntkvar.devices import repeatable
+from ntkvar.errors import InputError
+from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
+from ntkvar.models.check import few_points
+from ntkvar.models.evaluation import (
+    Parameters,
+    differentiable,
+    gradients,
+    outputs,
+    plain_autograd,
+    trainable,
+)
+from ntkvar.models.inputs import Inputs
+from ntkvar.models.plain import is_plain
+
+Route = Callable[[nn.Module, Inputs, Parameters], Tensor]
+
+_VERDICTS: WeakKeyDictionary[nn.Module, dict[Route, bool]] = WeakKeyDictionary()
+
+
+def jacobian_product(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
+    """Return `J(x) direction` as `(points, outputs)`."""
+    if holds(by_forward_mode, model, x):
+        # An operator may lack a forward-mode rule only at some points, or only under autocast.
+        with suppress(RuntimeError):
+            return by_forward_mode(model, x, direction)
+    for route in (by_second_backward, by_rows):
+        if holds(route, model, x):
+            return route(model, x, direction)
+    raise InputError(
+        "The model has no linearisation: its gradients are not finite, or a hook or a custom "
+        "backward clips them or adds to them. Remove that, or train in the regime gd or sgd with "
+        "a learning_rate of your own."
+    )
+
+
+def transposed_product(model: nn.Module, x: Inputs, weights: Tensor) -> list[Tensor]:
+    """Return `J(x)ᵀ weights`, one tensor for each trainable parameter."""
+    with torch.enable_grad(), differentiable(model):
+        return _pull_back(model, outputs(model, x), weights)
+
+
+def jacobian_rows(model: nn.Module, x: Inputs) -> Iterator[list[Tensor]]:
+    """Yield the gradients of each output of each point, by plain autograd."""
+    for point in x.split(1):
+        with torch.enable_grad():
+            values = outputs(model, point)[0].unbind()
+        for value in values:
+            yield _pull_back(model, value, None, retain_graph=True)
+
+
+class Graphs:
+    """The autograd graphs of `f` and of `v ↦ Jᵀ v`, whose own backward pass applies `J`."""
+
+    def __init__(self, model: nn.Module, chunks: Sequence[Inputs]) -> None:
+        self._model = model
+        with torch.enable_grad(), differentiable(model):
+            self._values = [outputs(model, points) for points in chunks]
+            self._weights = [torch.zeros_like(value, requires_grad=True) for value in self._values]
+            self._pulled = _pull_back(model, self._values, self._weights, create_graph=True)
+
+    def pull_back(self, weights: list[Tensor]) -> list[Tensor]:
+        """Return `Jᵀ weights`, for weights on each chunk."""
+        return _pull_back(self._model, self._values, weights, retain_graph=True)
+
+    def push_forward(self, direction: list[Tensor]) -> Tensor:
+        """Return `J direction`."""
+        used = [i for i, part in enumerate(self._pulled) if part.requires_grad]
+        pulled, along = [self._pulled[i] for i in used], [direction[i] for i in used]
+        return torch.cat(gradients(pulled, self._weights, along, retain_graph=True))
+
+
+def by_forward_mode(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
+    """One pass. It ignores `no_grad` and backward hooks, and many operators lack it."""
+    at = {name: parameter.detach() for name, parameter in trainable(model).items()}
+    with torch.no_grad(), differentiable(model), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # torch's own use
+        return torch.func.jvp(lambda p: outputs(model, x, p), (at,), (direction,))[1]
+
+
+def by_second_backward(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
+    """Three passes, which need a backward pass that can itself be differentiated."""
+    return Graphs(model, [x]).push_forward(list(direction.values()))
+
+
+def by_rows(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
+    """A backward pass for each output of each point."""
+    along = list(direction.values())
+    with differentiable(model):
+        return torch.stack([_dot(row, along) for row in jacobian_rows(model, x)]).view(len(x), -1)
+
+
+def holds(route: Route, model: nn.Module, x: Inputs) -> bool:
+    """Whether `route` is exact for a model whose weights stay as they are. It is tried once."""
+    verdicts = _VERDICTS.setdefault(model, {})
+    if route not in verdicts:
+        verdicts[route] = is_plain(model) or _passes_trial(route, model, few_points(x))
+    return verdicts[route]
+
+
+def _passes_trial(route: Route, model: nn.Module, x: Inputs) -> bool:
+    """Compare `⟨v, J d⟩` with `⟨Jᵀ v, d⟩`, along a `d` in which every parameter counts alike."""
+    generator = torch.Generator().manual_seed(0)
+    with plain_autograd(), repeatable(x.device), torch.no_grad(), differentiable(model):
+        values = outputs(model, x)
+        weights = [size * random_like(values, generator) for size in (1, LARGE)]
+        pulled = [transposed_product(model, x, each) for each in weights]
+        scales = scales_of(pulled[0]).tolist()
+        along = [random_like(g, generator) / s for g, s in zip(pulled[0], scales, strict=True)]
+        try:
+            moved = route(model, x, dict(zip(trainable(model), along, strict=True)))
+        except Exception:  # whatever the model's own code raises on this route
+            return False
+        allowed = tolerance_of(model, x) * len(along) ** 0.5
+    return all(
+        (_dot([each], [moved]) - _dot(back, along)).abs() <= allowed * size
+        for each, back, size in zip(weights, pulled, (1, LARGE), strict=True)
+    )
+
+
+def _dot(left: list[Tensor], right: list[Tensor]) -> Tensor:
+    return torch.stack([(a * b).sum() for a, b in zip(left, right, strict=True)]).sum()
+
+
+def _pull_back(
+    model: nn.Module,
+    values: Tensor | list[Tensor],
+    weights: Tensor | list[Tensor] | None,
+    **options: bool,
+) -> list[Tensor]:
+    return gradients(values, list(trainable(model).values()), weights, **options)

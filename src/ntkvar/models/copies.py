@@ -1,0 +1,116 @@
+"""Copying a model, and putting one back as it was."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ntkvar.errors import InputError
+
+
+def state_of(model: nn.Module) -> Iterator[Tensor]:
+    """Yield the parameters and buffers."""
+    return chain(model.parameters(), model.buffers())
+
+
+def deep_copy(model: nn.Module, shared: Iterable[Tensor] = ()) -> nn.Module:
+    """Return a copy that has its own tensors, except those in `shared`."""
+    return _copied(model, _memo(model) | {id(tensor): tensor for tensor in shared})
+
+
+def refers_to_itself(model: nn.Module) -> bool:
+    """Whether a deep copy may lose a link between the model's parts.
+
+    It keeps a closure as it is, drops a parameter's hooks, and cuts a view off from its weights.
+    """
+    weights = {p.untyped_storage().data_ptr() for p in model.parameters() if p.requires_grad}
+    for held in _held(model):
+        function = held.func if isinstance(held, partial) else held
+        if isinstance(function, FunctionType) and (function.__closure__ or function.__defaults__):
+            return True
+        is_dense = type(held) is Tensor and held.layout == torch.strided
+        if is_dense and (not held.is_leaf or held.untyped_storage().data_ptr() in weights):
+            return True
+    return any(parameter._backward_hooks for parameter in model.parameters())
+
+
+def without_shared(model: nn.Module, twin: nn.Module) -> nn.Module:
+    """Return `model`, with copies in place of whatever it has in common with `twin`."""
+    common, memo = {id(part) for part in chain(twin.modules(), state_of(twin))}, _memo(model)
+    if id(model) in common:
+        return _copied(model, memo)
+    for module in [module for module in model.modules() if id(module) not in common]:
+        tables: tuple[Any, ...] = module._modules, module._parameters, module._buffers
+        for table in tables:
+            for key, part in list(table.items()):
+                if id(part) in common:
+                    table[key] = _copied(part, memo)
+    return model
+
+
+@contextmanager
+def attributes_kept(model: nn.Module) -> Iterator[None]:
+    """Undo every assignment to the attributes, parameters and buffers of the model's layers."""
+    tables: list[tuple[dict[str, Any], dict[str, Any]]] = [
+        (table, dict(table))
+        for module in model.modules()
+        for table in (vars(module), module._parameters, module._buffers)
+        if isinstance(table, dict)  # as TorchScript's are not
+    ]
+    try:
+        yield
+    finally:
+        for table, entries in tables:
+            for added in table.keys() - entries.keys():
+                del table[added]
+            table.update(entries)
+
+
+@contextmanager
+def preserved(model: nn.Module) -> Iterator[None]:
+    """Undo what running the model does to its attributes, and to the values of its state."""
+    dense = (tensor for tensor in state_of(model) if tensor.layout == torch.strided)
+    values = [(tensor, tensor.data, tensor.data.clone()) for tensor in dense]
+    try:
+        with attributes_kept(model):
+            yield
+    finally:
+        for tensor, data, saved in values:
+            tensor.data = data
+            if not torch.equal(data, saved):
+                data.copy_(saved)
+
+
+def _held(model: nn.Module) -> Iterator[Any]:
+    """Yield each layer's attributes, and the items of those that are containers."""
+    for module in model.modules():
+        for value in vars(module).values():
+            if isinstance(value, dict):
+                yield from value.values()
+            else:
+                yield from value if isinstance(value, list | tuple) else [value]
+
+
+def _memo(model: nn.Module) -> dict[int, Any]:
+    """Copy the tensors that `deepcopy` cannot: sparse ones, and those computed from weights."""
+    attributes = (value for module in model.modules() for value in vars(module).values())
+    return {
+        id(value): value.detach().clone()
+        for value in chain(attributes, model.buffers())
+        if isinstance(value, Tensor) and (not value.is_leaf or value.layout != torch.strided)
+    }
+
+
+def _copied(part: Any, memo: dict[int, Any]) -> Any:
+    try:
+        return copy.deepcopy(part, memo)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"The model cannot be copied: {error}. Keep that object outside the module."
+        ) from error
