@@ -19,10 +19,14 @@ from ntkvar.report.units import Cells, unit_of
 _PLACES = (
     *("row", "column", "set", "panel", "subject", "part", "claim", "depth", "x1", "x2"),
     *("d", "m", "size", "residuals", "networks trained", "seed", "other seed"),
+    *("sharpness", "bias_std", "stop_loss"),
 )
 # Columns that say how much was run, or that put the numbers into words.
-_REMARKS = ("members", "used", "points", "train", "setup", "caveat", "verdict", "tolerance")
-_SPREADS = ("std", "error", "standard error")
+_REMARKS = (
+    *("used", "points", "seeds", "train", "setup"),
+    *("rank", "caveat", "verdict", "tolerance"),
+)
+_SPREADS = ("std", "error", "standard error", "deviation", "allowed")
 
 
 @dataclass(frozen=True)
@@ -120,8 +124,10 @@ def _compare_file(one: Path, other: Path, record: Record, found: Differences) ->
 def _split_columns(frame: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Return the columns that name a line, and those that measure something."""
     places, ignored = set(_PLACES), {*_REMARKS, *_SPREADS}
-    # `n` counts repeats or training points, and `width` is a network's or an interval's.
+    # `n` counts repeats or training points, `members` may name a candidate of the calibration,
+    # and `width` is a network's or an interval's.
     (ignored if "mean" in frame else places).add("n")
+    (places if "stop_loss" in frame else ignored).add("members")
     places |= {"width"} if "depth" in frame else set()
     columns = [str(column) for column in frame if column not in ignored]
     keys = [
