@@ -15,11 +15,12 @@ from ntkvar.jobs.provenance import describe_run, record_origin, write_provenance
 from ntkvar.report.comparison import compare
 from ntkvar.report.ensembles import summary
 from ntkvar.report.folder import load_records
-from ntkvar.report.frames import read_csv
+from ntkvar.report.frames import read_csv, write_csv
 from ntkvar.report.merge import figures
 from ntkvar.report.merge.folders import merge_folders
 from ntkvar.report.provenance import Provenance
 from ntkvar.report.record import Record
+from ntkvar.report.rejudge import rejudge
 from ntkvar.report.theory import training
 from ntkvar.report.theory.run import Run
 
@@ -32,7 +33,7 @@ LIN, SGD = ["lin", "lin-c", "lin-a"], ["sgd", "sgd-c", "sgd-a"]
 def blank_figures():
     """Typesetting the figures would take most of the time. Each file gets its points' count."""
 
-    def save(figure, stem):
+    def save(figure, stem, **_):
         count = sum(len(line.get_xdata()) for axes in figure.axes for line in axes.lines)
         Path(f"{stem}.png").write_bytes(b"%d IEND\xaeB`\x82" % count)
         Path(f"{stem}.pdf").write_bytes(b"%%EOF\n")
@@ -157,7 +158,18 @@ def test_rows_of_two_runs_are_paired_if_they_saw_the_same_images(runs, tmp_path,
     )
     record = load_records(tmp_path)["table5"]
     assert record.shortcuts == {"sgd": "step_factor 8"}
-    assert ("over 1 pairs" in record.claims[0].measured) == paired
+    assert any("over 1 pairs" in claim.measured for claim in record.claims) == paired
+
+
+def test_merged_claims_can_be_judged_again_and_follow_the_table(runs, tmp_path):
+    record = load_records(runs[2])["table5"]
+    assert rejudge(runs[2], record) == record.claims
+    copy = shutil.copytree(runs[2], tmp_path / "copy")
+    provenance, cells = Provenance.load(copy, "table5"), read_csv(copy / "table5.csv")
+    cells.loc[(cells["row"] == "lin-c") & (cells["column"] == "variance"), "mean"] = "9999"
+    write_csv(copy / "table5.csv", cells)
+    provenance.save(copy, "table5")
+    assert [c.verdict for c in rejudge(copy, record) if c.number == 7] == ["fails", "fails"]
 
 
 def test_each_run_is_named_once_with_its_rows(runs):
@@ -205,9 +217,10 @@ def test_stand_in_rows_stay_marked_and_judge_nothing(runs, tmp_path):
 
 
 def test_bold_is_tested_again_and_only_against_a_like_plain_row(tmp_path):
-    plain = table(tmp_path / "plain", "table8", rows="sgd")
+    by_spread = {"score": "variance"}
+    plain = table(tmp_path / "plain", "table8", by_spread, rows="sgd")
     for name, changes, bold in (("like", {}, True), ("unlike", {"model": {"width": 8}}, False)):
-        other = table(tmp_path / name, "table8", changes, rows="sgd-a")
+        other = table(tmp_path / name, "table8", by_spread | changes, rows="sgd-a")
         merge_folders(tmp_path / f"{name}-out", [plain, other])
         assert (
             ("sgd-a", "kmnist") in load_records(tmp_path / f"{name}-out")["table8"].bold
@@ -228,6 +241,7 @@ def test_curves_bring_their_own_claims_and_notes(tmp_path):
         ("L = 2", "holds"),
         ("L = 3", "fails"),
     ]
+    assert rejudge(tmp_path, record) == record.claims
     assert list(read_csv(tmp_path / "figure5.csv")["width"])[2::3] == ["4096", "2048"]
     assert [round(float(v)) for v in read_csv(tmp_path / "figure5_evidence.csv")["value"]] == [
         -1,

@@ -47,6 +47,8 @@ def agreement_figure(comparison: pd.DataFrame) -> tuple[Figure, str]:
         for name, points in panel.groupby("group"):
             axes.plot(points["published"], points["ours"], **styles[str(name)])
         axes.set(title=title, xlabel="published")
+        if panel.empty:
+            axes.text(0.05, 0.88, "none to show", color=GUIDE_COLOUR, transform=axes.transAxes)
         _equal_axes(axes, ends, kind == "magnitude", is_empty=panel.empty)
     row[0].set_ylabel("ours")
     if styles:

@@ -11,7 +11,7 @@ from ntkvar.report.comparison import compare
 from ntkvar.report.document import document_parts
 from ntkvar.report.escaping import html, latex
 from ntkvar.report.frames import write_csv
-from ntkvar.report.glossary import JUDGEMENTS, NAMES
+from ntkvar.report.glossary import JUDGEMENTS, KEY, NAMES
 from ntkvar.report.origins import list_origins
 from ntkvar.report.overview import PAPER, PNC_PAPER, answer, count_table, summary
 from ntkvar.report.page import embed, page_sections
@@ -34,11 +34,13 @@ _HTML.filters["html"], _LATEX.filters["latex"] = html, latex
 
 def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
     """Write `comparison.*`, `claims.csv`, `appendix.html` and `.tex` from `folder`'s outputs."""
-    comparison, claims = compare(folder, records), outcomes(records.values())
+    comparison, claims = compare(folder, records), outcomes(folder, records.values())
     sections = page_sections(folder, records.values(), comparison)
     parts = document_parts(folder, records.values(), comparison)
     picture, picture_caption = agreement_figure(comparison)
     shared = {
+        # A folder of users' own experiments has nothing to say of the paper.
+        "of_paper": any(record.setting for record in records.values()),
         "paper": PAPER,
         "pnc_paper": PNC_PAPER,
         "answer": answer(comparison, claims),
@@ -47,6 +49,7 @@ def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
         "claims": claims,
         "total": len(comparison),
         "counts": count_table(comparison),
+        "key": KEY,
         "names": NAMES,
         "judgements": JUDGEMENTS,
         "commits": list_origins(folder, records.values()),

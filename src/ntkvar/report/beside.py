@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ntkvar.report.comparison import COUNTING, published_cells
+from ntkvar.report.comparison import COUNTING, full_size_rows, published_cells
 from ntkvar.report.frames import is_tidy, read_tidy
 from ntkvar.report.record import Record
 from ntkvar.report.tables import NOT_RUN, Cell, lay_out, lay_out_plain
@@ -60,13 +60,14 @@ def shown_table(path: Path, record: Record, comparison: pd.DataFrame) -> Table:
         (c["row"], c["column"]): c for c in cells[cells["table"] == path.stem].to_dict("records")
     }
     names, *rest = lay_out(tidy, record)
-    lines = []
+    lines, full_size = [], full_size_rows(path.parent, record)
     for row, (label, *printed) in zip(tidy["row"].unique(), rest, strict=True):
-        setting = record.row_settings.get(row, record.setting) if is_main else None
+        setting = record.setting_of(row)
         compared = [beside.get((row, column)) for column in tidy["column"].unique()]
         standings = {cell["counted_as"] for cell in compared if cell}
         remark = _remark(record.shortcuts.get(row), setting, standings) if is_main else ""
-        shown = [_cell(*pair, setting) for pair in zip(printed, compared, strict=True)]
+        is_large = setting in ("paper", None) or row in full_size
+        shown = [_cell(*pair, is_large) for pair in zip(printed, compared, strict=True)]
         lines.append(
             [Shown(label.text, set_back=all(c.set_back for c in shown), remark=remark), *shown]
         )
@@ -81,15 +82,15 @@ def _remark(shortcut: str | None, setting: str | None, standings: set[str]) -> s
     return "paper's settings" if setting == "paper" else setting or ""
 
 
-def _cell(ours: Cell, paper: dict[Any, Any] | None, setting: str | None) -> Shown:
-    counts = paper["counted_as"] in COUNTING if paper else setting not in ("reduced", "stand-in")
+def _cell(ours: Cell, paper: dict[Any, Any] | None, is_large: bool) -> Shown:
+    counts = paper["counted_as"] in COUNTING if paper else is_large
     set_back = not counts or ours.text == NOT_RUN
     if not paper:
-        return Shown(ours.text, ours.bold and not set_back, set_back)
+        return Shown(ours.text, ours.bold, set_back)
     error = paper["sampling_error"]
     return Shown(
         ours.text,
-        ours.bold and not set_back,
+        ours.bold,
         set_back,
         published=" ± ".join(filter(None, (paper["published"], paper["std"]))),
         verdict="" if paper["verdict"] == "not run" else paper["verdict"],

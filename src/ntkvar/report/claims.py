@@ -1,11 +1,14 @@
 """The papers' claims, gathered from the experiments that judged them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
+from ntkvar.report.comparison import full_size_rows
+from ntkvar.report.glossary import MEANINGS
 from ntkvar.report.record import Claim, ClaimVerdict, Record
 
 # Each claim's statement, and the criterion to print while nothing has judged it.
@@ -50,7 +53,7 @@ class Judged:
 
     claim: Claim
     size: str
-    """`paper's settings`, `shortcuts`, `reduced` or `stand-in`; empty for a study of our own."""
+    """`paper's settings`, `full size`, `reduced` or `stand-in`; empty for a study of our own."""
 
     @property
     def counts(self) -> bool:
@@ -65,6 +68,7 @@ class Outcome:
     number: int
     statement: str
     criterion: str
+    meaning: str
     lines: list[Judged]
 
     @property
@@ -103,23 +107,27 @@ class Outcome:
         return Counter(verdict for verdict in verdicts if verdict != "not run")
 
 
-def outcomes(records: Iterable[Record]) -> list[Outcome]:
+def outcomes(folder: Path, records: Iterable[Record]) -> list[Outcome]:
     """Return each of the nine claims with its lines."""
-    lines = [Judged(claim, _size(record, claim)) for record in records for claim in record.claims]
+    lines = [
+        Judged(claim, size_of(claim, record, full_size))
+        for record in records
+        for full_size in [full_size_rows(folder, record)]
+        for claim in record.claims
+    ]
     return [
-        Outcome(number, *words, [line for line in lines if line.claim.number == number])
+        Outcome(number, *words, MEANINGS[number], [x for x in lines if x.claim.number == number])
         for number, words in CLAIMS.items()
     ]
 
 
-def _size(record: Record, claim: Claim) -> str:
+def size_of(claim: Claim, record: Record, full_size: Collection[str] = ()) -> str:
+    """Return the furthest from the paper of the rows or curves that a claim was judged on."""
     settings = record.row_settings
-    named = [
-        part for part in settings if claim.subject.endswith(f", {record.labels.get(part, part)}")
-    ]
+    named = [part for part in settings if record.is_about(claim, part)]
     sizes = {
-        "shortcuts" if settings[part] == "reduced" and part in record.shortcuts else settings[part]
+        "full size" if settings[part] == "reduced" and part in full_size else settings[part]
         for part in claim.rows or named or settings
     } or {record.setting or ""}
-    furthest = next(s for s in ("stand-in", "reduced", "shortcuts", "paper", "") if s in sizes)
+    furthest = next(s for s in ("stand-in", "reduced", "full size", "paper", "") if s in sizes)
     return "paper's settings" if furthest == "paper" else furthest

@@ -91,6 +91,19 @@ def harmless_shortcuts(folder: Path) -> set[tuple[str, ...]]:
     return set(map(tuple, keys[small].values)) - set(map(tuple, keys[~small].values))
 
 
+def full_size_rows(folder: Path, record: Record) -> set[str]:
+    """Return the rows that took shortcuts, where these were harmless in every cell that ran."""
+    harmless = {keys for keys in harmless_shortcuts(folder) if keys[0] == record.name}
+    if not harmless:
+        return set()
+    ran = read_tidy(folder / f"{record.name}.csv").dropna(subset="mean").groupby("row")["column"]
+    return {
+        str(row)
+        for row, columns in ran
+        if all((record.name, row, c, record.shortcuts.get(str(row))) in harmless for c in columns)
+    }
+
+
 def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
     """Return a line for each published number, from the tables in `folder` that have a record."""
     published, harmless = published_cells(), harmless_shortcuts(folder)
@@ -105,7 +118,7 @@ def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
         setting, verdict, error, standing = "", "not run", math.nan, "not run"
         if not math.isnan(ours):
             record = records[table]
-            setting = record.row_settings.get(row, record.setting) or ""
+            setting = record.setting_of(row) or ""
             if setting != "stand-in":
                 verdict = "within" if is_within(ours, float(mean), allowed) else "outside"
                 error = record.errors.get(row, {}).get(column, math.nan)

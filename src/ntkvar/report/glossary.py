@@ -2,6 +2,11 @@
 
 from ntkvar.report.comparison import TOLERANCE_RULE
 
+KEY = (
+    "h is the width of a network. A row such as lin-c names a regime (lin is linearised) and a "
+    "variant: members differ only in their kernel (c), only in their initial function (a), or in "
+    "both (no suffix). V is their variance, and V^c and V^a are its parts from each source."
+)
 NAMES = {
     "gd, sgd": "Networks trained by gradient descent on full batches, or on mini-batches.",
     "lin, sgd-lin": (
@@ -57,5 +62,38 @@ JUDGEMENTS = {
     "s.e.": (
         "Our number's standard error, from sampling members and images. After ± stands the "
         "standard deviation over repeats."
+    ),
+}
+# Each claim in plain words, for a reader who has not read the papers.
+MEANINGS = {
+    1: (
+        "As networks grow wider, the variance that comes from their differing kernels (V^c, V^i "
+        "and V^cor) should fall in proportion, and what the expansion leaves out (V^res) faster."
+    ),
+    2: "The wider a network, the less its neural tangent kernel should move during training.",
+    3: (
+        "The variance of trained ensembles should differ from that of linearised ones by no more "
+        "than a fixed multiple of V^c + V^i, at any width."
+    ),
+    4: (
+        "For one hidden layer and one training point, the paper has formulas for V^a and V^c. "
+        "Sampled ensembles should match them."
+    ),
+    5: (
+        "Replacing each network by its linearisation should leave the ensemble's detection of "
+        "unfamiliar images almost as it was."
+    ),
+    6: "Training on mini-batches should detect unfamiliar images as well as on full batches does.",
+    7: (
+        "Ensembles whose members differ only in their initial function (a) should disagree most, "
+        "and those that differ only in their kernel (c) least."
+    ),
+    8: (
+        "Subtracting a second network, trained on artificial labels, should remove most of the "
+        "variance that comes from initialisation, and leave what the formula predicts."
+    ),
+    9: (
+        "Notes that build on the PNC paper split its variance in three terms, ① to ③, and take the "
+        "last two to cancel as the training set grows."
     ),
 }

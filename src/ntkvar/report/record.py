@@ -74,6 +74,14 @@ class Record(BaseModel):
         has_shortcuts = self.setting == "reduced" and self.shortcuts.keys() & self.row_settings
         return None if has_shortcuts or len(set(self.row_settings.values())) > 1 else self.setting
 
+    def setting_of(self, part: str) -> Setting | None:
+        """Return the setting of one row or curve."""
+        return self.row_settings.get(part, self.setting)
+
+    def is_about(self, claim: Claim, part: str) -> bool:
+        """Whether a claim is on one curve, or on one row of a table of curves."""
+        return claim.subject.endswith(f", {self.labels.get(part, part)}")
+
     def save(self, path: StrPath) -> None:
         """Write the record as JSON, after its tables."""
         folder = Path(path).parent

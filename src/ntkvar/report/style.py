@@ -80,8 +80,10 @@ def literal(text: str) -> str:
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 
-def save_figure(figure: Figure, stem_path: StrPath) -> None:
-    """Write `<stem_path>.pdf` and `<stem_path>.png`."""
+def save_figure(figure: Figure, stem_path: StrPath, *, stand_in: bool = False) -> None:
+    """Write `<stem_path>.pdf` and `<stem_path>.png`, which say so if they show stand-in data."""
+    if stand_in:
+        figure.suptitle("on stand-in data", x=0.995, ha="right", fontsize=7, color=GUIDE_COLOUR)
     with atomic_path(Path(f"{stem_path}.pdf")) as scratch:
         figure.savefig(scratch, format="pdf", metadata=_UNDATED)
     drawn = io.BytesIO()

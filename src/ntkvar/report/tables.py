@@ -37,8 +37,10 @@ def format_number(mean: float, std: float, column: str) -> str:
 
 def lay_out(tidy: pd.DataFrame, record: Record) -> list[list[Cell]]:
     """Return the header, then a line for each row, in the order of `tidy`."""
+    # A reduced result says little about the paper, so nothing may draw the eye to it.
+    bold = {cell for cell in record.bold if record.setting_of(cell[0]) in ("paper", None)}
     cells = {
-        (row, column): Cell(format_number(mean, std, column), (row, column) in record.bold)
+        (row, column): Cell(format_number(mean, std, column), (row, column) in bold)
         for row, column, mean, std in tidy[list(TIDY_COLUMNS[:4])].itertuples(index=False)
     }
     rows, columns = tidy["row"].unique(), tidy["column"].unique()

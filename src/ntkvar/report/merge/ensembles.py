@@ -8,12 +8,12 @@ import pandas as pd
 
 from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.report.ensembles.claims import group_rows
-from ntkvar.report.ensembles.evidence import judge_evidence
 from ntkvar.report.ensembles.summary import significant_cells
 from ntkvar.report.frames import read_tidy, write_csv
 from ntkvar.report.merge.pieces import Piece, by_run
 from ntkvar.report.parts import parts_of
-from ntkvar.report.record import Claim, Record
+from ntkvar.report.record import Record
+from ntkvar.report.rejudge import judge_apart
 from ntkvar.storage import fingerprint
 
 # The summary's sentence on its best cell, which rests on pairing points that only a run has.
@@ -39,25 +39,6 @@ def compare_rows(stem: Path, record: Record, pieces: Mapping[str, Piece], kept_w
         if isinstance(table, EnsembleTable):
             alike = [row for row in group.values() if setup[row] == setup[group["plain"]]]
             record.bold += _bold(table, list(group), group["plain"], tidy[tidy["row"].isin(alike)])
-
-
-def judge_apart(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:
-    """Judge the rows of the paper's size by themselves, and then all the rows on real data.
-
-    Reduced rows thus neither decide the former, nor are their failures lost.
-    """
-    rows = read_tidy(f"{stem}.csv")["row"].unique()
-    settings = {row: record.row_settings.get(row, record.setting) for row in rows}
-    real = [row for row in rows if settings[row] != "stand-in"]
-    if not real:
-        return [claim.unjudged() for claim in judge_evidence(stem, record, numbers)]
-    large = [row for row in real if settings[row] == "paper" or row in record.shortcuts]
-    claims: dict[tuple[int, str], Claim] = {}
-    for chosen in filter(None, (large, real)):
-        for claim in judge_evidence(stem, record, numbers, only=chosen):
-            claim.rows = chosen if len(chosen) < len(rows) else []
-            claims.setdefault((claim.number, claim.measured), claim)
-    return sorted(claims.values(), key=lambda claim: claim.number)
 
 
 def _bold(

@@ -15,7 +15,7 @@ from ntkvar.report.merge.notes import merged_notes
 from ntkvar.report.merge.pieces import WHOLE, Piece, by_run, sole_source
 from ntkvar.report.parts import has_rows, parts_of
 from ntkvar.report.provenance import Provenance
-from ntkvar.report.record import Claim, Record
+from ntkvar.report.record import Record
 from ntkvar.report.reductions import furthest
 from ntkvar.report.tables import write_table
 
@@ -73,7 +73,12 @@ def _record(pieces: Mapping[str, Piece], ranked: list[Piece]) -> Record:
     record.errors = {
         part: errors for part, p in pieces.items() if (errors := p.source.record.errors.get(part))
     }
-    record.claims = [claim for piece in pieces.values() for claim in _claims_of(piece)]
+    record.claims = [
+        claim
+        for part, piece in pieces.items()
+        for claim in piece.source.record.claims
+        if piece.source.record.is_about(claim, part)
+    ]
     record.notes = [note for note in merged_notes(pieces) if _NOT_RUN not in note]
     settings, paper = list(record.row_settings.values()), ranked[0].source.paper
     if (
@@ -85,13 +90,6 @@ def _record(pieces: Mapping[str, Piece], ranked: list[Piece]) -> Record:
         settings.append("reduced")
     record.setting = furthest(settings) if record.row_settings else None
     return record
-
-
-def _claims_of(piece: Piece) -> list[Claim]:
-    """Return the claims on one curve, or on one row of a table of curves."""
-    record = piece.source.record
-    ending = f", {record.labels.get(piece.part, piece.part)}"
-    return [claim for claim in record.claims if claim.subject.endswith(ending)]
 
 
 def _shortcut_notes(pieces: Mapping[str, Piece]) -> list[str]:

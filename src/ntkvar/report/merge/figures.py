@@ -24,7 +24,7 @@ _NAMES = ("row", "curve", "set", "score", "metric", "panel", "term")
 def redraw(stem: Path, record: Record, pieces: list[Piece], set_titles: Mapping[str, str]) -> None:
     """Write each of the record's figures. `pieces` has the best first."""
     for suffix, figure in _figures(stem, record, pieces, record.labels | dict(set_titles)):
-        save_figure(figure, f"{stem}{suffix}")
+        save_figure(figure, f"{stem}{suffix}", stand_in=record.has_stand_ins)
 
 
 def _figures(

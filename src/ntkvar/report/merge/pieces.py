@@ -153,8 +153,7 @@ class Piece:
 
     @property
     def _label(self) -> Setting | None:
-        record = self.source.record
-        return record.row_settings.get(self.part, record.setting)
+        return self.source.record.setting_of(self.part)
 
 
 def choose(sources: list[Source], harmless: Collection[tuple[str, ...]]) -> dict[str, Piece]:
