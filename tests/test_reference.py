@@ -1,36 +1,109 @@
-"""The committed run, and what the README says of it."""
+"""The committed record: its verdicts, judged again from its CSV files, and what the README says."""
 
+import csv
 import re
 import shutil
+from decimal import Decimal
 
 import pytest
 
 from ntkvar.cli.main import main
-from ntkvar.layout import WORKFLOW
-from ntkvar.report.frames import read_csv
+from ntkvar.layout import PUBLISHED, WORKFLOW
+from ntkvar.report.claims import gather_claims, outcomes
+from ntkvar.report.comparison import compare
+from ntkvar.report.folder import load_records
+from ntkvar.report.frames import read_csv, write_csv
+from ntkvar.report.overview import summary
+from ntkvar.report.provenance import Provenance
+from ntkvar.report.rejudge import rejudge
 
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]
+RECORDS = load_records(REFERENCE)
+of_this_release = pytest.mark.skipif(
+    "errors" not in RECORDS["table6"].model_fields_set,
+    reason="the first release wrote the record, with another page and no evidence",
+)
+
+
+def cells_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        lines = list(csv.DictReader(file))
+    return {(line.get("table", path.stem), line["row"], line["column"]): line for line in lines}
+
+
+def plain_verdict(column, ours, mean, std):
+    """The rule of the docs, in decimals and with none of the product's code."""
+    mean = Decimal(mean)
+    if column == "variance" or column.isdigit():
+        least = max(mean * Decimal("0.15"), Decimal(5).scaleb(mean.as_tuple().exponent - 1))
+    else:
+        least = Decimal("1" if column == "accuracy" else "0.01")
+    within = abs(Decimal(ours) - mean) <= max(least, 2 * Decimal(std or 0))
+    return "within" if within else "outside"
+
+
+def test_each_cells_verdict_follows_from_its_table_and_the_published_value():
+    ours = {}
+    for number in range(3, 9):
+        ours |= cells_of(REFERENCE / f"table{number}.csv")
+    expected = {
+        key: plain_verdict(key[2], value, paper["mean"], paper["std"]) if value else "not run"
+        for key, paper in cells_of(PUBLISHED).items()
+        for value in [ours.get(key, {}).get("mean")]
+    }
+    committed = cells_of(REFERENCE / "comparison.csv")
+    assert {key: line["verdict"] for key, line in committed.items()} == expected
+
+
+@of_this_release
+@pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if record.claims])
+def test_each_claims_verdict_follows_from_its_evidence(name):
+    assert rejudge(REFERENCE, RECORDS[name]) == RECORDS[name].claims
+
+
+@of_this_release
+def test_the_comparison_and_the_claims_are_those_of_the_records(tmp_path):
+    fresh = {"comparison": compare(REFERENCE, RECORDS), "claims": gather_claims(RECORDS.values())}
+    for name, frame in fresh.items():
+        write_csv(tmp_path / name, frame)
+        assert read_csv(tmp_path / name).equals(read_csv(REFERENCE / f"{name}.csv")), name
+
+
+@of_this_release
+def test_the_page_opens_with_these_results():
+    page = (REFERENCE / "appendix.html").read_text("utf-8").replace("&#39;", "'")
+    claims = outcomes(REFERENCE, RECORDS.values())
+    assert " ".join(summary(REFERENCE, compare(REFERENCE, RECORDS), claims)) in page
 
 
 def test_the_readme_gives_the_counts_that_diff_prints(capsys):
     main(["diff", str(REFERENCE)])
-    printed = capsys.readouterr().out
-    counts = printed[printed.index("Of the 211") :]
-    assert f"\n{counts}```" in (WORKFLOW / "README.md").read_text("utf-8")
+    counts = capsys.readouterr().out.split("\n\n")[0].rstrip()
+    assert f"\n{counts}\n" in (WORKFLOW / "README.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", ["comparison.csv", "claims.csv"])
-def test_the_verdicts_are_those_of_the_tables(name, tmp_path, monkeypatch):
-    copy = shutil.copytree(REFERENCE, tmp_path / "reference")
-    (copy / name).unlink()
-    monkeypatch.setenv("PATH", "")  # no pdflatex, which is slow
-    assert main(["page", str(copy)]) == 0
-    committed = read_csv(REFERENCE / name)
-    assert read_csv(copy / name)[committed.columns].equals(committed)
+@pytest.mark.parametrize("name", RECORDS)
+def test_each_row_names_its_command_and_commit(name):
+    provenance = Provenance.load(REFERENCE, name)
+    for part in RECORDS[name].row_settings or provenance.runs[0].parts or [""]:
+        origin = provenance.of(part)
+        assert origin.command.startswith(f"snakemake --cores all {name} "), part
+        assert re.fullmatch("[0-9a-f]{7,40}", origin.commit or ""), part
 
 
+def test_a_copy_whose_intervals_cover_nothing_disagrees_with_it(tmp_path, capsys):
+    copy = shutil.copytree(REFERENCE, tmp_path / "copy")
+    write_csv(copy / "pnc_grid.csv", read_csv(copy / "pnc_grid.csv").assign(coverage=0))
+    assert main(["diff", str(REFERENCE), str(copy)]) == 1
+    faults = capsys.readouterr().out.partition("The runs disagree:")[2].strip().splitlines()
+    assert all(re.match(r" *pnc_grid .* coverage: .* against 0 ", line) for line in faults[:-1])
+    assert "more, which --all lists" in faults[-1]
+
+
+@of_this_release
 def test_it_is_small_and_names_no_local_path():
     assert 0 < sum(path.stat().st_size for path in FILES) < 10**7
+    assert not [path.name for path in FILES if path.stat().st_size >= 2 * 10**6]
     local = re.compile(rb"""["'\s(]/(home|Users|root|tmp|work|mnt|scratch)/""")
     assert not [path.name for path in FILES if local.search(path.read_bytes())]
