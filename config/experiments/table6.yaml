@@ -28,7 +28,7 @@ paper:
   regimes: {sgd-lin: {}, sgd: {}, lin: {}, gd: {}}
   show_variance: false
   claims: [5, 6]
-  members_per_job: 30
+  members_per_job: 60
 
 larger_steps:
   regimes:
