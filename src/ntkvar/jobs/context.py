@@ -4,14 +4,16 @@ import logging
 import os
 import platform
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ntkvar.errors import NtkvarError
+from ntkvar.errors import NtkvarError, ResultWarning
 from ntkvar.progress import logger
 from ntkvar.storage import StrPath, write_json
 
@@ -46,3 +48,20 @@ def job(log: StrPath, threads: int = 1) -> Iterator[None]:
     except Exception:
         logger.exception("The job failed.")
         sys.exit(1)
+
+
+@contextmanager
+def result_warnings() -> Iterator[list[str]]:
+    """Collect the text of each `ResultWarning`. Any other warning is shown as it comes."""
+    texts: list[str] = []
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if not issubclass(category, ResultWarning):
+            show(message, category, *where)
+        elif str(message) not in texts:
+            texts.append(str(message))
+
+    with warnings.catch_warnings(action="always", category=ResultWarning):
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield texts

@@ -1,19 +1,18 @@
 """Training a group of members, each stored by itself under a hash of all that it depends on."""
 
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from ntkvar.config.member import MemberSpec
 from ntkvar.data.predictions import Predictions
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
-from ntkvar.errors import NEARLY_SINGULAR, InputError, NtkvarError, ResultWarning
+from ntkvar.errors import NEARLY_SINGULAR, InputError, NtkvarError
 from ntkvar.jobs.compute import Compute
+from ntkvar.jobs.context import result_warnings
 from ntkvar.models.evaluation import as_inputs
 from ntkvar.models.factory import model_factory
 from ntkvar.progress import Progress, logger
@@ -95,7 +94,7 @@ class _Setup:
         specs = list(block.values())
         name = fingerprint([self.path(spec).stem for spec in specs])
         checkpoint = Checkpoint(self._store / f"{name}.checkpoint", checkpoint_seconds)
-        with _naming(specs), _result_warnings() as warned:
+        with _naming(specs), result_warnings() as warned:
             trainer = self._trainer(specs[0])
             members = list(trainer.train_block(list(block), specs[0].regime, checkpoint).values())
             inputs = (as_inputs(x, trainer.shared.model) for x in self._queries)
@@ -150,23 +149,6 @@ def _name(specs: list[MemberSpec]) -> str:
     first, last = specs[0].index, specs[-1].index
     members = f"member {first}" if first == last else f"members {first} to {last}"
     return f"{rows}, ensemble {specs[0].repeat}, {members}"
-
-
-@contextmanager
-def _result_warnings() -> Iterator[list[str]]:
-    """Collect the text of each `ResultWarning`. Any other warning is shown as it comes."""
-    texts: list[str] = []
-    show = warnings.showwarning
-
-    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        if not issubclass(category, ResultWarning):
-            show(message, category, *where)
-        elif str(message) not in texts:
-            texts.append(str(message))
-
-    with warnings.catch_warnings(action="always", category=ResultWarning):
-        warnings.showwarning = keep  # type: ignore[assignment]
-        yield texts
 
 
 @contextmanager

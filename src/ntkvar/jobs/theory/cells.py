@@ -8,6 +8,7 @@ from ntkvar.config.theory import Cell
 from ntkvar.data.measurements import Measurement, save_measurements
 from ntkvar.data.task import Task, make_task
 from ntkvar.jobs.compute import Compute
+from ntkvar.jobs.context import result_warnings
 from ntkvar.jobs.inputs import load_datasets
 from ntkvar.models.factory import ModelFactory, model_factory
 from ntkvar.progress import logger
@@ -29,8 +30,14 @@ def measure_cells(
         logger.info("%s (%d of %d)", name, number, len(cells))
         cell = Cell.parse(values)
         task = make_task(cell.data, datasets, compute.seed)
-        result = measure(cell, task, compute)
-        results[name] = replace(result, data_notes=task.notes, stand_in=task.stand_in)
+        with result_warnings() as warned:
+            result = measure(cell, task, compute)
+        for text in warned:
+            logger.warning("Warning: %s: %s", name, text)
+        remarks = [*result.remarks, *(text.removesuffix(".") for text in warned)]
+        results[name] = replace(
+            result, remarks=remarks, data_notes=task.notes, stand_in=task.stand_in
+        )
     save_measurements(output, results)
 
 
