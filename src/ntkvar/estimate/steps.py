@@ -17,6 +17,8 @@ from ntkvar.training.members import MemberTrainer
 # half as many again as one of 1,024.
 WIDTH_FITTED = {"mlp": 1024, "cnn": 16}
 LEAST_POINTS_FITTED = 16
+# Steps grow as about this power of the points on CIFAR-10, whose labels have to be memorised.
+STEEPEST_GROWTH = 1.5
 # The variant whose first residual is as large, for those that cost more to fit.
 _FITTED_AS: dict[Variant, Variant] = {"d": "plain", "i": "a"}
 
@@ -92,10 +94,9 @@ class Forecast:
             last = ladder.rungs[most][variant]
             if most == points:
                 return last
-            # The last power law is carried on, but held to the first power: the growth levels off.
             fewer = sorted(ladder.rungs)[-2]
             power = math.log(last / ladder.rungs[fewer][variant], most / fewer)
-            return last * (points / most) ** min(max(power, 0), 1)
+            return last * (points / most) ** min(max(power, 0), STEEPEST_GROWTH)
 
         return _Fitted({variant: steps(variant) for variant in variants}, most)
 
