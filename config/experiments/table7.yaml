@@ -17,7 +17,9 @@ paper:
   repeats: 5
   variants: [plain, c, a]
   regimes:
-    sgd/ce: {training: {loss: cross_entropy, epochs: 10}}
+    sgd/ce:
+      training: {loss: cross_entropy, epochs: 10}
+      score: probability_variance # assumed
     sgd/mse: {training: {loss: mse, target_scale: 10, epochs: 30}}
   show_variance: false
   bold_below_p: 0.2 # assumed: Welch's one-sided t-test

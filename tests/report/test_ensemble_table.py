@@ -134,6 +134,25 @@ def test_one_row_with_another_score_and_a_shortcut(tmp_path):
     assert [claim.verdict for claim in record.claims] == ["inconclusive"] * 2
 
 
+def test_a_regime_has_its_own_score_and_is_not_paired_with_another(tmp_path):
+    regimes = {"lin": {}, "gd": {"score": "entropy"}}
+    table = EnsembleTable.parse({**PAPER, "score": "energy", "repeats": 1, "regimes": regimes})
+    write_ensemble_table(tmp_path / "mine", table, None, members(table), NAMES)
+    cells = read_tidy(tmp_path / "mine.csv").set_index(["row", "column"])["mean"]
+    for row, score in (("lin", "energy"), ("gd-c", "entropy")):
+        assert cells[row, NAME] == pytest.approx(evaluated(0).loc[(score, NAME, "auroc"), "value"])
+    record = load_records(tmp_path)["mine"]
+    assert "gd, gd-c: The AUROCs are those of the score entropy." in record.notes
+    assert record.claims[0].measured.startswith("no two such rows")
+
+
+def test_stored_settings_with_one_score_give_it_to_every_row():
+    stored = EnsembleTable.parse({**PAPER, "score": "energy"}).model_dump(mode="json")
+    for group in stored["regimes"].values():
+        del group["score"]
+    assert set(EnsembleTable.parse(stored).scores().values()) == {"energy"}
+
+
 @pytest.mark.parametrize(
     ("gains", "verdict"),
     [((1, 0.5, 2), "holds"), ((1, 2, 4), "fails"), ((1, 0.99, 1.01), "inconclusive")],
@@ -192,7 +211,7 @@ def test_the_record_says_what_ran(folder):
     assert record.row_settings["lin"] == "paper"
     assert record.notes == [
         "Reduced in the gd rows: members 2 (paper: 3).",
-        "Not converged, having reached max_steps: 2 of 4 in gd-c.",
+        "Not converged: 2 of 4 in gd-c.",
         "SVHN was left out.",
     ]
 

@@ -127,8 +127,8 @@ def test_the_record_is_true_to_the_rows_taken(runs):
     assert set(merged.notes) >= {
         "sgd, sgd-c, sgd-a: From small.",
         "lin, lin-c, lin-a: From large.",
-        "sgd-c: Not converged, having reached max_steps: 15 of 15.",
-        "lin-c: Not converged, having reached max_steps: 5 of 5.",
+        "sgd-c: Not converged: 15 of 15.",
+        "lin-c: Not converged: 5 of 5.",
         "sgd-a, lin-a: a singular kernel took a jitter of up to 1.0e-06.",
     }
     assert "The highest is" in small.tables["table5_summary"]

@@ -37,6 +37,8 @@ class RowGroup(Settings):
     """Size of an ensemble."""
     repeats: Count
     """Independent ensembles."""
+    score: Score = "variance"
+    """The score behind these rows' AUROCs."""
 
 
 class EnsembleTable(Experiment):
@@ -113,6 +115,10 @@ class EnsembleTable(Experiment):
                 suffix = "" if variant == "plain" else f"-{variant}"
                 rows[f"{regime}{suffix}{slash}{tag}"] = key, variant
         return rows
+
+    def scores(self) -> dict[str, Score]:
+        """Return the score behind each row's AUROCs."""
+        return {row: self.regimes[key].score for row, (key, _) in self.rows().items()}
 
     def row_names(self) -> list[str]:
         return list(self.rows())

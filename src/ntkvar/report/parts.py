@@ -29,8 +29,7 @@ def parts_of(experiment: Experiment) -> dict[str, dict[str, Any]]:
     """Return the settings that decide each part's numbers. A study that is one piece has none."""
     if isinstance(experiment, EnsembleTable):
         return {
-            row: experiment.regimes[key].model_dump() | {"score": experiment.score}
-            for row, (key, _) in experiment.rows().items()
+            row: experiment.regimes[key].model_dump() for row, (key, _) in experiment.rows().items()
         }
     parts = {}
     for key, panel, curve in experiment.curves() if isinstance(experiment, Sweep) else ():
@@ -49,7 +48,7 @@ def compare_parts(name: str, experiment: Experiment, paper: Experiment) -> dict[
     # A variant that the paper leaves out of one regime would have had that regime's settings.
     if isinstance(experiment, EnsembleTable) and isinstance(paper, EnsembleTable):
         originals = {
-            row: paper.regimes[key].model_dump() | {"score": paper.score}
+            row: paper.regimes[key].model_dump()
             for row, (key, _) in experiment.rows().items()
             if key in paper.regimes
         }

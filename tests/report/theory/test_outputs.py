@@ -72,7 +72,8 @@ def test_a_change_that_falls_too_slowly_fails_unless_the_data_stood_in(report, s
     def slow(cell):
         return {"change": np.array([1, 1.1]) / np.sqrt(cell.model.width)}
 
-    record = report(write_kernel_change, "figure5", slow, "cpu", stand_in=stand_in)
+    changes = {"panels": {"mlp_mnist": {"training": {"step_factor": 4}}}}
+    record = report(write_kernel_change, "figure5", slow, "cpu", changes, stand_in)
     assert verdicts(record) == [verdict] * 3
     assert record.setting == ("stand-in" if stand_in else "reduced")
     assert "training.step_factor 4 (paper: 1)" in record.notes[0]

@@ -21,7 +21,7 @@ ROW_INCHES, LEGEND_INCHES = 1.5, 0.3
 TEST_SET = ""
 
 
-def detection_curves(rows: Mapping[str, Row], score: str = "variance") -> pd.DataFrame:
+def detection_curves(rows: Mapping[str, Row]) -> pd.DataFrame:
     """Return `row,curve,set,x,y` for each row's first ensemble; the test set's name is empty.
 
     A `histogram` has the share of points in the bin around `x`: the score, or for one of
@@ -29,6 +29,7 @@ def detection_curves(rows: Mapping[str, Row], score: str = "variance") -> pd.Dat
     """
     curves = []
     for row, first in rows.items():
+        score = first.score
         inside, outside = first.test[score], {name: p[score] for name, p in first.ood.items()}
         shown = {TEST_SET: inside} | outside
         if SCORES[score].of_disagreement:
@@ -48,9 +49,12 @@ def detection_curves(rows: Mapping[str, Row], score: str = "variance") -> pd.Dat
 
 
 def detection_figure(
-    curves: pd.DataFrame, titles: Mapping[str, str], score: str = "variance"
+    curves: pd.DataFrame, titles: Mapping[str, str], scores: Mapping[str, str] | None = None
 ) -> Figure:
-    """Draw a histogram beside a ROC curve for each row. `titles` names the data sets."""
+    """Draw a histogram beside a ROC curve for each row.
+
+    `titles` names the data sets, and `scores` each row's score unless that is the variance.
+    """
     rows, sets = list(curves["row"].unique()), list(curves["set"].unique())
     across = min(ROWS_ACROSS, len(rows))
     down, kinds = math.ceil(len(rows) / across), list(curves["curve"].unique())
@@ -73,6 +77,7 @@ def detection_figure(
         (lines[str(name)],) = axes.plot(points["x"], points["y"], drawstyle=drawstyle, **style)
     for (row, kind), axes in panels.items():
         if kind == "histogram":
+            score = (scores or {}).get(row, "variance")
             axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
             axes.set_xticks(_outer_ticks(*axes.get_xlim()))
         else:

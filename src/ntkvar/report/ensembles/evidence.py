@@ -17,7 +17,7 @@ def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFram
     """Write the cells of each row's first `used` members, and what the row was trained on.
 
     An AUROC grows with the ensemble, so regimes are compared on the members that all have.
-    `setup` is a hash of the model and the data.
+    `setup` is a hash of the model, the data and the score.
     """
     groups = {row: table.regimes[key] for row, (key, _) in table.rows().items()}
     setups = pd.DataFrame(
@@ -26,7 +26,9 @@ def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFram
             "members": group.members,
             "used": smallest_size(table),
             "train": group.data.train,
-            "setup": fingerprint(group.model_dump(mode="json", include={"model", "data"}))[:8],
+            "setup": fingerprint(group.model_dump(mode="json", include={"model", "data", "score"}))[
+                :8
+            ],
         }
         for row, group in groups.items()
     )

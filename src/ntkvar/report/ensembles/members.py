@@ -22,6 +22,8 @@ Values = dict[Key, Sampled]
 class Row:
     """What the members of one row add up to."""
 
+    score: str
+    """The one behind its cells of the table."""
     ensembles: list[Values] = field(default_factory=list)
     on_equal_terms: list[Values] = field(default_factory=list)
     """The same at the size of the table's smallest ensemble, for comparing regimes."""
@@ -41,7 +43,7 @@ def gather_rows(
     Members arrive in any order and a jackknife needs a whole ensemble, so they wait on disk:
     a table's predictions can be larger than the memory.
     """
-    rows = {name: Row() for name in table.rows()}
+    rows = {name: Row(score) for name, score in table.scores().items()}
     notes: dict[str, None] = {}
     missing = Counter((s.row, s.repeat, s.index) for job in table.jobs() for s in job)
     waiting: dict[tuple[int, str], dict[int, Path]] = defaultdict(dict)
@@ -52,14 +54,14 @@ def gather_rows(
                 raise DataError(
                     f"Member {member.index} of {member.row} is repeated or not asked for."
                 )
-            if member.targets.ndim > 1 and table.score != "variance":
+            row = rows[member.row]
+            if member.targets.ndim > 1 and row.score != "variance":
                 raise InputError(
-                    f"The score {table.score} needs class labels; in regression, use variance."
+                    f"The score {row.score} needs class labels; in regression, use variance."
                 )
             path = waiting[member.repeat, member.row][member.index] = Path(scratch, f"{number}.npz")
             np.savez(path, member.test, *member.ood.values())
             sets[member.row] = member.targets, list(member.ood)
-            row = rows[member.row]
             row.unconverged += not member.converged
             row.jitter = max(row.jitter, member.jitter)
             row.stand_in |= member.stand_in
@@ -104,7 +106,7 @@ def _add_ensemble(
     values = measure(*take(slice(-1)), data, repeat)
     row.ensembles.append(values)
     if not subsets[-1].all():
-        values = measure(*take(slice(-1, None)), scores=[table.score])
+        values = measure(*take(slice(-1, None)), scores=[row.score])
     row.on_equal_terms.append(values)
     if not repeat:
         row.test, row.ood = take(0)

@@ -39,8 +39,8 @@ from ntkvar.report.tables import write_table
 
 _LABELS = {name: METRICS[name].label for name in METRIC_COLUMNS} | SUMMARY_LABELS
 _DETECTION_CAPTION = (
-    "The {} on the test set and on each out-of-distribution set, and the ROC curves (true against "
-    "false positive rate) of telling them apart by it, in each row's first ensemble."
+    "Each row's score on the test set and on each out-of-distribution set, and the ROC curves "
+    "(true against false positive rate) of telling them apart by it, in the row's first ensemble."
 )
 
 
@@ -78,7 +78,7 @@ def write_ensemble_table(
         ],
         tables={stem.name: "", **shown_summary},
         figures={
-            f"{stem.name}_detection": _DETECTION_CAPTION.format(SCORES[table.score].label),
+            f"{stem.name}_detection": _DETECTION_CAPTION,
             f"{stem.name}_scores": SCORES_CAPTION,
             f"{stem.name}_reliability": RELIABILITY_CAPTION + caveat,
         },
@@ -89,7 +89,8 @@ def write_ensemble_table(
     )
     write_table(stem, tidy, record)
     write_csv(f"{stem}_summary.csv", summary.tidy)
-    _write_figures(stem, rows, table.score, {name: title for name, (title, _) in names.items()})
+    titles = {name: title for name, (title, _) in names.items()}
+    _write_figures(stem, rows, titles, record.stand_in)
     on_equal_terms = _cells(table, {name: row.on_equal_terms for name, row in rows.items()})
     write_evidence(stem, table, on_equal_terms[list(TIDY_COLUMNS)])
     record.claims = judge_evidence(stem, record, table.claims)
@@ -125,7 +126,9 @@ def _cells(table: EnsembleTable, rows: Mapping[str, list[Values]]) -> pd.DataFra
     for name, (group, _) in table.rows().items():
         ensembles = rows[name]
         keys = {c: key for c in shown if (key := Key(NO_SCORE, TEST, c)) in ensembles[0]}
-        keys |= {c: Key(table.score, c, "auroc") for c in table.regimes[group].data.ood}
+        keys |= {
+            c: Key(table.regimes[group].score, c, "auroc") for c in table.regimes[group].data.ood
+        }
         for column, key in keys.items():
             repeats = [values[key] for values in ensembles if key in values]
             runs = pd.Series([repeat.value for repeat in repeats], dtype=float)
@@ -142,17 +145,18 @@ def _errors(cells: pd.DataFrame) -> dict[str, dict[str, float]]:
 
 
 def _write_figures(
-    stem: Path, rows: Mapping[str, Row], score: str, titles: Mapping[str, str]
+    stem: Path, rows: Mapping[str, Row], titles: Mapping[str, str], stand_in: bool
 ) -> None:
-    curves, scores = detection_curves(rows, score), scores_frame(rows)
+    curves, scores = detection_curves(rows), scores_frame(rows)
+    chosen = {name: row.score for name, row in rows.items()}
     bins = reliability_curves({name: row.test for name, row in rows.items()})
     for name, values, draw in (
-        ("detection", curves, lambda: detection_figure(curves, titles, score)),
+        ("detection", curves, lambda: detection_figure(curves, titles, chosen)),
         ("scores", scores, lambda: scores_figure(scores, titles)),
         ("reliability", bins, lambda: reliability_figure(bins)),
     ):
         write_csv(f"{stem}_{name}.csv", values)
-        save_figure(draw(), f"{stem}_{name}")
+        save_figure(draw(), f"{stem}_{name}", stand_in=stand_in)
 
 
 def _squared_error_caveat(table: EnsembleTable, rows: Mapping[str, Row]) -> str:
@@ -186,7 +190,7 @@ def _shortcuts(table: EnsembleTable, paper: EnsembleTable | None, name: str) -> 
 
 
 def _settings(table: EnsembleTable, key: str) -> dict[str, Any]:
-    return table.regimes[key].model_dump() | {"score": table.score}
+    return table.regimes[key].model_dump()
 
 
 def _reduction_notes(reduced: Mapping[str, list[str]]) -> list[str]:
@@ -197,7 +201,7 @@ def _reduction_notes(reduced: Mapping[str, list[str]]) -> list[str]:
 def _training_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> list[str]:
     totals = Counter(spec.row for job in table.jobs() for spec in job)
     capped = [f"{r.unconverged} of {totals[n]} in {n}" for n, r in rows.items() if r.unconverged]
-    notes = [f"Not converged, having reached max_steps: {', '.join(capped)}."] if capped else []
+    notes = [f"Not converged: {', '.join(capped)}."] if capped else []
     return notes + [
         f"{name}: a singular kernel took a jitter of up to {row.jitter:.1e}."
         for name, row in rows.items()
@@ -208,6 +212,10 @@ def _training_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> list[str]:
 def _evaluation_notes(table: EnsembleTable) -> list[str]:
     sizes = dict.fromkeys(group.data.eval_size for group in table.regimes.values())
     notes = [f"Evaluated on {size:,} random points of each set." for size in sizes if size]
-    if table.score != "variance":
-        notes.append(f"The AUROCs are those of the score {SCORES[table.score].label}.")
+    scores = table.scores()
+    for score in dict.fromkeys(scores.values()):
+        if score != "variance":
+            rows = [row for row in scores if scores[row] == score]
+            whose = f"{', '.join(rows)}: " if len(rows) < len(scores) else ""
+            notes.append(f"{whose}The AUROCs are those of the score {SCORES[score].label}.")
     return notes

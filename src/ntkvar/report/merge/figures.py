@@ -13,6 +13,7 @@ from ntkvar.report.ensembles.reliability import reliability_figure
 from ntkvar.report.ensembles.scores import scores_figure
 from ntkvar.report.frames import read_csv
 from ntkvar.report.merge.pieces import Piece
+from ntkvar.report.parts import parts_of
 from ntkvar.report.record import Record
 from ntkvar.report.style import save_figure
 from ntkvar.report.theory.scaling import scaling_figure
@@ -37,13 +38,12 @@ def _figures(
 
     model = pieces[0].source.model
     if isinstance(model, EnsembleTable):
-        # The figure has one name for its axis, so it shows the rows of one score.
-        scores = {piece.part: getattr(piece.experiment, "score", model.score) for piece in pieces}
-        curves, score = values("_detection"), scores[pieces[0].part]
-        yield (
-            "_detection",
-            detection_figure(curves[curves["row"].map(scores) == score], titles, score),
-        )
+        scores = {
+            piece.part: parts_of(piece.experiment)[piece.part]["score"]
+            for piece in pieces
+            if piece.experiment
+        }
+        yield "_detection", detection_figure(values("_detection"), titles, scores)
         if f"{stem.name}_scores" in record.figures:
             yield "_scores", scores_figure(values("_scores"), titles)
             yield "_reliability", reliability_figure(values("_reliability"))

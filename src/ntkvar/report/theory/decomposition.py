@@ -54,7 +54,7 @@ def write_decomposition(run: Run[Decomposition]) -> None:
     )
     write_table(run.stem, pd.DataFrame(cells, columns=list(TIDY_COLUMNS)), record)
     write_csv(f"{run.stem}_points.csv", points)
-    save_figure(_figure(points), f"{run.stem}_points")
+    save_figure(_figure(points), f"{run.stem}_points", stand_in=run.stand_in)
     record.save(f"{run.stem}.json")
 
 

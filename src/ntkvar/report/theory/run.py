@@ -27,11 +27,16 @@ class Run(Generic[S]):
     cells: Mapping[str, Measurement]
     seed: int
 
+    @property
+    def stand_in(self) -> bool:
+        """Whether any cell ran on stand-in data."""
+        return any(cell.stand_in for cell in self.cells.values())
+
     def record(
         self, claims: Iterable[Claim] = (), notes: Iterable[str] = (), **shown: Any
     ) -> Record:
         """Return the record, with all that was reduced or remarked. Stand-ins prove no claim."""
-        stand_in = any(cell.stand_in for cell in self.cells.values())
+        stand_in = self.stand_in
         reduced = list(self._reductions())
         remarks = [f"{name}: {r}." for name, cell in self.cells.items() for r in cell.remarks]
         data_notes = dict.fromkeys(note for cell in self.cells.values() for note in cell.data_notes)

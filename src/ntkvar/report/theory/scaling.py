@@ -52,7 +52,7 @@ def write_scaling(run: Run[VarianceScaling]) -> None:
     values, slopes = pd.DataFrame(lines).astype({"width": "Int64"}), _slopes(curves)
     write_csv(f"{run.stem}.csv", values)
     write_csv(f"{run.stem}_slopes.csv", slopes)
-    save_figure(scaling_figure(values, slopes), run.stem)
+    save_figure(scaling_figure(values, slopes), run.stem, stand_in=run.stand_in)
     findings = [
         terms[term].finding(1, f"V^{term}", run.study.title)
         for terms in curves.values()

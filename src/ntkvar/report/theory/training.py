@@ -118,7 +118,7 @@ def _write_figure(run: Run[KernelChange] | Run[TrainedGap], quantity: Quantity) 
         [line | {"slope": s.slope.estimate.value} for s in curves for line in s.lines()]
     )
     write_csv(f"{run.stem}.csv", values)
-    save_figure(sweep_figure(values, quantity), run.stem)
+    save_figure(sweep_figure(values, quantity), run.stem, stand_in=run.stand_in)
     findings = [series.finding(quantity.claim, "slope", run.study.title) for series in curves]
     claims = write_findings(run.stem, findings)
     run.record(claims, figures={run.stem.name: _FIGURE_CAPTION}).save(f"{run.stem}.json")
