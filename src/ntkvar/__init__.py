@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ntkvar.evaluation.ensemble import evaluate_ensemble
     from ntkvar.evaluation.predictions import evaluate_predictions
     from ntkvar.kernels.empirical import empirical_ntk
     from ntkvar.pnc.regressor import PNCRegressor
@@ -16,6 +17,7 @@ __all__ = [
     "PNCRegressor",
     "decompose_variance",
     "empirical_ntk",
+    "evaluate_ensemble",
     "evaluate_predictions",
     "make_member",
 ]
@@ -25,6 +27,7 @@ _HOMES = {
     "PNCRegressor": "ntkvar.pnc.regressor",
     "decompose_variance": "ntkvar.variance.decomposition",
     "empirical_ntk": "ntkvar.kernels.empirical",
+    "evaluate_ensemble": "ntkvar.evaluation.ensemble",
     "evaluate_predictions": "ntkvar.evaluation.predictions",
     "make_member": "ntkvar.training.member_module",
 }

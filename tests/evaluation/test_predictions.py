@@ -189,7 +189,7 @@ def spoilt(value):
         ((GOOD, [0, 0.5, 2, 0]), "label 0.5 at point 1"),
         ((GOOD[..., :1], [-1, 1, 1, -1]), "label -1 at point 0"),
         ((GOOD, list("abca")), "y should hold numbers"),
-        ((GOOD, LABELS[:3]), r"4 points, but y has the shape \(3,\)"),
+        ((GOOD, LABELS[:3]), "4 points, but y has 3"),
         ((GOOD, np.zeros((4, 2))), "2 columns, but a member has 3 outputs"),
         ((GOOD[:, :0], []), "outputs is empty"),
         (([], []), "outputs is empty"),

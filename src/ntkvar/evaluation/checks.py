@@ -10,8 +10,11 @@ from ntkvar.errors import InputError
 _SHAPE = "(members, points, outputs)"
 
 
-def as_outputs(outputs: Any, what: str) -> np.ndarray:
-    """Return finite `(members, points, C)`, from one array or from one for each member."""
+def as_outputs(outputs: Any, what: str, first: int = 0) -> np.ndarray:
+    """Return finite `(members, points, C)`, from one array or from one for each member.
+
+    `first` is the number that messages give the first point.
+    """
     if isinstance(outputs, list | tuple):
         members = [_as_numbers(member, f"member {j} of {what}") for j, member in enumerate(outputs)]
         for index, member in enumerate(members):
@@ -30,7 +33,7 @@ def as_outputs(outputs: Any, what: str) -> np.ndarray:
             "Give a single member or a single output an axis of length 1."
         )
     for index, member in enumerate(array):
-        _check_finite(member, f"Member {index} of {what}")
+        _check_finite(member, f"Member {index} of {what}", first)
     return array
 
 
@@ -49,28 +52,41 @@ def check_set_names(ood: Any) -> None:
         )
 
 
-def as_targets(y: Any, points: int, outputs: int) -> np.ndarray:
+def as_targets(
+    y: Any, points: int | None, outputs: int, classify: bool | None = None, first: int = 0
+) -> np.ndarray:
     """Return labels as `(points,)`, or the values of a regression as `(points, outputs)`.
 
-    One number a point is a label if there are several outputs, or if it is one of two integers.
+    Unless `classify` says, one number a point is a label if there are several outputs, or if it
+    is one of two integers.
     """
-    values = _as_numbers(y, "y")
-    if values.shape[:1] != (points,):
-        raise InputError(f"The test set has {points:,} points, but y has the shape {values.shape}.")
-    values = values.reshape(points, -1)
-    _check_finite(values, "y")
-    is_binary = values.dtype.kind != "f" and len(np.unique(values)) <= 2
-    if values.shape[1] == 1 and (outputs > 1 or is_binary):
+    values = np.atleast_1d(_as_numbers(y, "y"))
+    if points is not None:
+        check_count(values, points)
+    if not values.size:
+        raise InputError("y is empty.")
+    values = values.reshape(len(values), -1)
+    _check_finite(values, "y", first)
+    if classify is None:
+        is_binary = values.dtype.kind != "f" and len(np.unique(values)) <= 2
+        classify = values.shape[1] == 1 and (outputs > 1 or is_binary)
+    if classify:
         classes, labels = max(outputs, 2), values[:, 0]
         if len(wrong := np.flatnonzero(~np.isin(labels, range(classes)))):
             raise InputError(
-                f"y has the label {labels[wrong[0]]} at point {wrong[0]}, which is out of range: "
-                f"the outputs stand for the classes 0 to {classes - 1}."
+                f"y has the label {labels[wrong[0]]} at point {first + wrong[0]}, which is out of "
+                f"range: the outputs stand for the classes 0 to {classes - 1}."
             )
         return labels.astype(int)
     if values.shape[1] != outputs:
         raise InputError(f"y has {values.shape[1]} columns, but a member has {outputs} outputs.")
     return values.astype(float)
+
+
+def check_count(targets: np.ndarray, points: int) -> None:
+    """Refuse targets that are not one for each point."""
+    if len(targets) != points:
+        raise InputError(f"The test set has {points:,} points, but y has {len(targets):,}.")
 
 
 def warn_of_probabilities(outputs: np.ndarray) -> None:
@@ -103,7 +119,7 @@ def _as_numbers(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def _check_finite(values: np.ndarray, what: str) -> None:
+def _check_finite(values: np.ndarray, what: str, first: int) -> None:
     if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         kind = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
-        raise InputError(f"{what} has {kind} at point {wrong[0]}.")
+        raise InputError(f"{what} has {kind} at point {first + wrong[0]}.")

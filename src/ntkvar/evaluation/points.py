@@ -57,6 +57,11 @@ def describe_points(
         elif wanted is not None:
             blocks[-1]["squared_error"] = np.square(mean - wanted).mean(axis=-1)
             blocks[-1]["spread"] = variance / width
+    return join_points(blocks)
+
+
+def join_points(blocks: list[Points]) -> Points:
+    """Return the points of several blocks as one."""
     return {name: np.concatenate([b[name] for b in blocks], axis=1) for name in blocks[0]}
 
 
