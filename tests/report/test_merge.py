@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 from ntkvar.cli.main import main
 from ntkvar.config.load import load_config
@@ -31,12 +32,13 @@ LIN, SGD = ["lin", "lin-c", "lin-a"], ["sgd", "sgd-c", "sgd-a"]
 
 @pytest.fixture(scope="module", autouse=True)
 def blank_figures():
-    """Typesetting the figures would take most of the time. Each file gets its points' count."""
+    """Typesetting the figures would be slow. Files get the points' count, or the words."""
 
     def save(figure, stem, **_):
         count = sum(len(line.get_xdata()) for axes in figure.axes for line in axes.lines)
         Path(f"{stem}.png").write_bytes(b"%d IEND\xaeB`\x82" % count)
-        Path(f"{stem}.pdf").write_bytes(b"%%EOF\n")
+        words = " ".join(text.get_text() for text in figure.findobj(Text))
+        Path(f"{stem}.pdf").write_bytes(words.encode() + b"%%EOF\n")
 
     with pytest.MonkeyPatch.context() as patch:
         for module in (summary, training, figures):
@@ -139,6 +141,12 @@ def test_the_record_is_true_to_the_rows_taken(runs):
     for suffix in ("detection", "scores", "reliability"):
         drawn = [(folder / f"table5_{suffix}.png").read_bytes() for folder in runs]
         assert drawn[0] != drawn[1] == drawn[2], "as many points as the run of all six rows"
+
+
+def test_a_redrawn_figure_names_the_real_data(runs):
+    words = (runs[2] / "table5_detection.pdf").read_text("utf-8")
+    assert "KMNIST" in words
+    assert "stand-in" not in words
 
 
 def test_claims_compare_only_like_rows_and_reduced_ones_cannot_decide(runs):
@@ -311,7 +319,7 @@ def test_the_command_writes_the_page_with_each_rows_origin(tmp_path, capsys):
     assert main(["merge", str(tmp_path), str(RELEASED)]) == 0
     assert f"table6 from {RELEASED} (reduced)" in capsys.readouterr().out
     page = (tmp_path / "appendix.html").read_text()
-    assert "<td>Table 6: lin, lin-c</td><td><code>snakemake --cores all table6 " in page
+    assert "<td>Table 6</td><td><code>snakemake --cores all table6 " in page
 
 
 def test_nothing_is_lost_to_a_mistake(runs, tmp_path):

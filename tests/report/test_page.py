@@ -65,7 +65,7 @@ def test_the_summary_counts_test_and_calibration_cells_apart(run_folder):
 
 @pytest.mark.parametrize(
     ("effect", "words", "remark"),
-    [(0.001, "fails in 1 of 2", ""), (0.006, "holds", "with reduced runs: fails in 1")],
+    [(0.001, "fails in 1 of 2", "holds in 1"), (0.006, "holds", "reduced runs: fails in 1")],
 )
 def test_a_claim_on_larger_steps_counts_only_if_they_are_harmless_in_every_cell(
     run_folder, effect, words, remark
@@ -91,8 +91,8 @@ def test_a_cell_has_the_published_value_and_its_error_and_is_set_back_if_reduced
     )
     page, source = written(folder)
     assert (
-        '<td class="outside"><strong>0.123</strong><small class="published">0.930†</small>'
-        "<small>s.e. 0.0041</small></td>"
+        '<td class="outside"><strong>0.123</strong><small>s.e. 0.0041</small>'
+        '<small class="published">0.930†</small></td>'
     ) in page
     assert re.search(r'<td class="outside back">1\.9', page)
     assert r"\textcolor{outside}{\outsidemark\,0.930$^\dagger$}" in source

@@ -11,7 +11,7 @@ from ntkvar.report.comparison import compare
 from ntkvar.report.document import document_parts
 from ntkvar.report.escaping import html, latex
 from ntkvar.report.frames import write_csv
-from ntkvar.report.glossary import JUDGEMENTS, KEY, NAMES
+from ntkvar.report.glossary import CELL_KEY, JUDGEMENTS, KEY, NAMES
 from ntkvar.report.origins import list_origins
 from ntkvar.report.overview import PAPER, PNC_PAPER, answer, count_table, summary
 from ntkvar.report.page import embed, page_sections
@@ -50,6 +50,7 @@ def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
         "total": len(comparison),
         "counts": count_table(comparison),
         "key": KEY,
+        "cell_key": CELL_KEY,
         "names": NAMES,
         "judgements": JUDGEMENTS,
         "commits": list_origins(folder, records.values()),

@@ -39,6 +39,10 @@ class Table:
     is_text: list[bool]
     """For each column, whether it holds words, which are set flush left."""
 
+    def split(self, cell: Shown) -> tuple[str, str, str]:
+        """Partition a cell at its ±, if the table is too wide to keep that on one line."""
+        return cell.text.partition(" ± ") if len(self.header) > 8 else (cell.text, "", "")
+
     @property
     def has_published(self) -> bool:
         """Whether the paper has numbers for it."""
@@ -49,11 +53,8 @@ def shown_table(path: Path, record: Record, comparison: pd.DataFrame) -> Table:
     """Lay out one of a record's CSV files."""
     if not is_tidy(path):
         header, *lines = ([Shown(cell.text) for cell in line] for line in lay_out_plain(path))
-        texts = pd.DataFrame(
-            [[cell.text for cell in line] for line in lines], columns=range(len(header))
-        )
-        is_text = [bool(pd.to_numeric(texts[c], errors="coerce").isna().all()) for c in texts]
-        return Table(header, lines, is_text)
+        columns = ([line[at].text for line in lines] for at in range(len(header)))
+        return Table(header, lines, [_is_text(column) for column in columns])
     tidy, is_main = read_tidy(path), path.stem == record.name
     cells = comparison.assign(std=published_cells()["std"])
     beside = {
@@ -72,6 +73,11 @@ def shown_table(path: Path, record: Record, comparison: pd.DataFrame) -> Table:
             [Shown(label.text, set_back=all(c.set_back for c in shown), remark=remark), *shown]
         )
     return Table([Shown(cell.text) for cell in names], lines, [not at for at in range(len(names))])
+
+
+def _is_text(column: list[str]) -> bool:
+    filled = pd.Series([text for text in column if text], dtype=str)
+    return bool(pd.to_numeric(filled, errors="coerce").isna().mean() > 0.5)
 
 
 def _remark(shortcut: str | None, setting: str | None, standings: set[str]) -> str:

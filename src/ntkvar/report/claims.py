@@ -1,7 +1,7 @@
 """The papers' claims, gathered from the experiments that judged them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,16 +95,22 @@ class Outcome:
 
     @property
     def remark(self) -> str:
-        """What the reduced lines say."""
-        if not (reduced := self._tally(counting=False)):
-            return ""
-        if not self.counts:
-            return "on reduced runs only"
-        return "with reduced runs: " + ", ".join(f"{v} in {n}" for v, n in sorted(reduced.items()))
+        """What the other lines behind the verdict say, and what the reduced ones do."""
+        others = {v: n for v, n in self._tally(self.counts).items() if v != self.verdict}
+        remarks = [_in_words(others)]
+        if reduced := self._tally(counting=False):
+            remarks += [
+                f"reduced runs: {_in_words(reduced)}" if self.counts else "reduced runs only"
+            ]
+        return "; ".join(filter(None, remarks))
 
     def _tally(self, counting: bool) -> Counter[ClaimVerdict]:
         verdicts = (line.claim.verdict for line in self.lines if line.counts == counting)
         return Counter(verdict for verdict in verdicts if verdict != "not run")
+
+
+def _in_words(tally: Mapping[ClaimVerdict, int]) -> str:
+    return ", ".join(f"{verdict} in {count}" for verdict, count in sorted(tally.items()))
 
 
 def outcomes(folder: Path, records: Iterable[Record]) -> list[Outcome]:

@@ -1,5 +1,6 @@
 """The parts of `appendix.tex`: the paper's outputs under its numbers, then all others as X1, X2."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -69,8 +70,9 @@ def _exhibits(folder: Path, record: Record, comparison: pd.DataFrame) -> Iterato
     setting = record.overall_setting
     for stem, caption in record.tables.items():
         table = shown_table(folder / f"{stem}.csv", record, comparison)
-        starts = range(0, len(table.lines) or 1, ROWS_A_PAGE)
-        pages = [_tabular(table, table.lines[start : start + ROWS_A_PAGE]) for start in starts]
+        count = len(table.lines) or 1
+        size = math.ceil(count / math.ceil(count / ROWS_A_PAGE))  # so that no stub is left over
+        pages = [_tabular(table, table.lines[at : at + size]) for at in range(0, count, size)]
         yield Exhibit("Table", stem, caption, setting, pages)
     for stem, caption in record.figures.items():
         pages = [rf"\includegraphics{{{figure_file(folder, stem, 'pdf').name}}}"]
@@ -78,18 +80,24 @@ def _exhibits(folder: Path, record: Record, comparison: pd.DataFrame) -> Iterato
 
 
 def _tabular(table: Table, lines: list[list[Shown]]) -> str:
-    """Return a `tabular`. A row that the paper has takes a line for its numbers, and our errors."""
+    """Return a `tabular`. Our errors and the paper's numbers take lines of their own."""
     alignment, body = "".join("l" if is_text else "r" for is_text in table.is_text), []
     for line in lines:
-        texts = [[_ours(cell) for cell in line]]
-        if table.has_published:
-            texts.append([rf"\under{{{latex(cell.remark) or _published(cell)}}}" for cell in line])
-        if any(cell.error for cell in line):
-            texts.append([rf"\under{{{cell.error and f's.e. {cell.error}'}}}" for cell in line])
-        joined = (" & ".join(map(_set_back, line, printed)) for printed in texts)
-        body.append(
-            " \\\\[-1.5pt]\n".join(joined) + (r" \\[3pt]" if table.has_published else r" \\")
-        )
+        parts = [table.split(cell) for cell in line]
+        below = [
+            [latex(sign + spread) for _, sign, spread in parts],
+            [cell.error and f"s.e. {cell.error}" for cell in line],
+            [_published(cell) for cell in line],
+        ]
+        below = [texts for texts in below if any(texts)]
+        if table.has_published and below:
+            below[0][0] = latex(line[0].remark)
+        printed = [
+            [_ours(cell, mean) for cell, (mean, _, _) in zip(line, parts, strict=True)],
+            *([rf"\under{{{text}}}" for text in texts] for texts in below),
+        ]
+        joined = (" & ".join(map(_set_back, line, texts)) for texts in printed)
+        body.append(" \\\\[-1.5pt]\n".join(joined) + (r" \\[3pt]" if below else r" \\"))
     return "\n".join(
         [
             rf"\begin{{tabular}}{{{alignment}}}",
@@ -103,8 +111,8 @@ def _tabular(table: Table, lines: list[list[Shown]]) -> str:
     )
 
 
-def _ours(cell: Shown) -> str:
-    return rf"\textbf{{{latex(cell.text)}}}" if cell.bold else latex(cell.text)
+def _ours(cell: Shown, text: str) -> str:
+    return rf"\textbf{{{latex(text)}}}" if cell.bold else latex(text)
 
 
 def _published(cell: Shown) -> str:

@@ -7,6 +7,10 @@ KEY = (
     "variant: members differ only in their kernel (c), only in their initial function (a), or in "
     "both (no suffix). V is their variance, and V^c and V^a are its parts from each source."
 )
+CELL_KEY = (
+    "Each cell has our value first and the paper's last. A dagger marks a calibration cell. "
+    "Reduced cells are grey, and never bold."
+)
 NAMES = {
     "gd, sgd": "Networks trained by gradient descent on full batches, or on mini-batches.",
     "lin, sgd-lin": (
@@ -33,6 +37,9 @@ NAMES = {
         "How well the members' disagreement tells a set of unfamiliar images from the test set: 1 "
         "is perfect, and 0.5 is chance. Each column that is named after a data set holds one."
     ),
+    "FM, EM, KM": "Fashion-MNIST, EMNIST and KMNIST.",
+    "C10, C100, TIN": "CIFAR-10, CIFAR-100 and Tiny ImageNet.",
+    "Test (%)": "The accuracy of the members' mean output on the test set.",
     "h, L, Θ": "The width, the number of weight layers, and the kernel.",
     "R(f)": "The gap between the variances of trained and linearised ensembles, over V^c + V^i.",
     "PNC": (
@@ -56,7 +63,7 @@ JUDGEMENTS = {
     ),
     "reduced": (
         "Anything else differs, as the notes under each table say. Such a cell says little about "
-        "the paper."
+        "the paper. What a note gives as the paper's value may be our assumed one."
     ),
     "within, outside": TOLERANCE_RULE,
     "s.e.": (

@@ -32,6 +32,7 @@ def list_origins(folder: Path, records: Iterable[Record]) -> dict[str, Commit]:
             devices.add(run.device)
             commit = commits.setdefault(run.commit or "unknown", Commit())
             commit.titles[record.title] = None
-            parts = ", ".join(record.labels.get(part, part) for part in run.parts)
-            commit.runs.append((f"{record.title}: {parts}" if parts else record.title, run))
+            parts = "; ".join(record.labels.get(part, part) for part in run.parts)
+            is_whole = len(provenance.runs) == 1
+            commit.runs.append((record.title if is_whole else f"{record.title}: {parts}", run))
     return commits if gathered or len(kinds) > 1 or len(devices - {""}) > 1 else {}

@@ -9,6 +9,7 @@ import pandas as pd
 from ntkvar.report.claims import Outcome
 from ntkvar.report.comparison import COUNTING, ROLES, describe_tallies, kind_of, tally
 from ntkvar.report.frames import read_csv
+from ntkvar.report.record import Record
 
 LAST_CLAIM_OF_THE_PAPER = 7
 """The later ones are about PNC."""
@@ -67,7 +68,9 @@ def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
 def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
     tests, guides = (comparison[comparison["role"] == role] for role in ROLES)
     within, count = tally(tests, *COUNTING)
-    opening = f"Of the {len(tests)} published numbers that guided none of our settings,"
+    opening = (
+        f"Of the {len(tests)} published numbers that guided none of our settings (test cells),"
+    )
     if count:
         yield (
             f"{opening} {count} ran at the paper's settings or at full size, and {within} of those "
@@ -79,8 +82,9 @@ def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
     within, count = tally(guides, *COUNTING)
     if count:
         yield (
-            f"The other {len(guides)} could guide the settings that the paper omits, so they test "
-            f"nothing; of the {count} that ran at that size, {within} lie within."
+            f"The other {len(guides)} (calibration cells) could guide the settings that the paper "
+            f"omits, so they test nothing; of the {count} that ran at that size, {within} lie "
+            "within."
         )
 
 
@@ -93,7 +97,8 @@ def _on_gaps(cells: pd.DataFrame) -> Iterator[str]:
 
 
 def _on_seeds(folder: Path) -> Iterator[str]:
-    if not (path := folder / "calibration_seeds.csv").is_file():
+    path, record = folder / "calibration_seeds.csv", folder / "calibration.json"
+    if not path.is_file() or (record.is_file() and Record.load(record).has_stand_ins):
         return
     pairs = read_csv(path, ("within", "cells"))[["within", "cells"]]
     pairs = pairs.apply(pd.to_numeric, errors="coerce").dropna().astype(int)

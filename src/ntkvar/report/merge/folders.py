@@ -15,7 +15,7 @@ from ntkvar.report.merge.pieces import Piece, Source, choose
 
 def merge_folders(out: Path, folders: Sequence[Path]) -> list[str]:
     """Write the best of `folders` to `out`, and return lines that say what came from where."""
-    config = load_config({})
+    config = load_config({"scale": "paper"})  # at small scales, data sets are titled as stand-ins
     sources: dict[str, list[Source]] = {}
     for folder in folders:
         if not (records := load_records(folder)):
