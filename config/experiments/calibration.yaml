@@ -36,8 +36,8 @@ cpu:
   sharpness: [1, 2, 3, relu]
   bias_std: [0, 1]
   finalists: 2
-  table6: {members: [10, 20]}
-  table4: {model: {width: 64}, members: [2]}
+  table6: {data: {eval_size: 1000}, members: [10, 20]}
+  table4: {model: {width: 64}, data: {eval_size: 200}, members: [2]}
   table3: {members: [3], shapes: [[2, 512], [2, 1024], [3, 512]]}
 
 demo: &small

@@ -52,6 +52,7 @@ def write_calibration(stem: Path, study: Calibration, parts: list[dict[str, Any]
         title=study.title,
         caption=study.caption,
         setting=None,
+        stand_in=any(part["stand_in"] for part in parts),
         notes=[
             f"The best candidate's AUROCs in Table 6 have an rms error of "
             f"{errors.mean() ** 0.5:.4f} (by seed: {by_seed}).",
