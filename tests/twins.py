@@ -7,13 +7,13 @@ def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
 
 
-def dense_jacobian(model, x):
+def dense_jacobian(model, x, parameters=None):
     """One backward pass for each output of each point: (n·C, parameters)."""
-    parameters = [p for p in model.parameters() if p.requires_grad]
+    parameters = [p for p in parameters or model.parameters() if p.requires_grad]
     rows = []
     for output in model(x).flatten():
         parts = torch.autograd.grad(output, parameters, retain_graph=True, materialize_grads=True)
-        rows.append(torch.cat([part.flatten() for part in parts]))
+        rows.append(torch.cat([part.to_dense().flatten() for part in parts]))
     return torch.stack(rows)
 
 

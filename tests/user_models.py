@@ -29,6 +29,10 @@ def new_head(width=24):
     return nn.Sequential(pretrained(width), nn.Linear(width, 2))
 
 
+def restless_head():
+    return new_head().train()
+
+
 class Custom(nn.Module):
     """Two dense layers, joined by `function(self, x)`."""
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError, InputError, NumericalError
 from ntkvar.jobs.compute import Compute, claim_one
 from ntkvar.jobs.members import train_members
+from tests.twins import normal
 
 COMPUTE = Compute(seed=0, device=torch.device("cpu"), threads=1, memory_mb=64)
 BLOCK = {
@@ -65,6 +67,30 @@ def test_only_new_members_are_trained(tmp_path, changes, new):
     train(tmp_path, **{**small, **changes})
     assert before.items() <= stored(tmp_path).items()
     assert len(stored(tmp_path)) == len(before) + new
+
+
+def test_optimiser_and_schedule_reach_the_members(tmp_path):
+    def outputs(**training):
+        settings = {"epochs": 4, "learning_rate": 0.01, **training}
+        members = train(tmp_path, variants=["c"], regimes=["lin", "gd"], training=settings)
+        return np.array([member.test for member in members])
+
+    results = [outputs(), outputs(optimizer="adam"), outputs(optimizer="adam", schedule="cosine")]
+    assert all((a != b).any(axis=(1, 2)).all() for a, b in pairwise(results))
+
+
+def test_a_warning_reaches_the_log_and_the_notes_even_of_stored_members(tmp_path, caplog):
+    far = {k: replace(d, inputs=normal(8, 5).float().numpy() + 1e4) for k, d in datasets(2).items()}
+    block = {
+        "model": {"architecture": "tests.user_models:restless_head"},
+        "variants": ["plain"],
+        "regimes": {"gd": {}, "lin": {"training": {"converged": True}}},
+    }
+    for _ in range(2):
+        notes = " ".join(note for member in train(tmp_path, far, **block) for note in member.notes)
+        for told in (notes, caplog.text):
+            assert "comes in training mode" in told
+            assert "lin: Jitter or rounding decides" in told
 
 
 def test_a_truncated_member_is_an_error_that_names_it(tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import expit, softmax
 from torch import nn
 
 from ntkvar import Ensemble
@@ -34,6 +35,15 @@ def test_the_defaults_fit_a_classifier(regime):
     expected = members.var(axis=0, ddof=1).sum(axis=1)
     np.testing.assert_allclose(ensemble.predict_variance(X), expected, rtol=1e-4)
     assert torch.equal(ensemble.predict_members(torch.from_numpy(X)), torch.from_numpy(members))
+
+
+def test_probabilities_are_the_mean_of_each_members_softmax():
+    ensemble = fitted(regime="sgd", loss="cross_entropy", epochs=5)
+    expected = softmax(ensemble.predict_members(X), axis=2).mean(axis=0)
+    np.testing.assert_allclose(ensemble.predict_proba(X), expected, rtol=1e-5)
+    binary = Ensemble(lambda: make_model(1), size=2, epochs=5).fit(X, X[:, 0] > 0)
+    positive = expit(binary.predict_members(X)).mean(axis=0)
+    np.testing.assert_allclose(binary.predict_proba(X), np.c_[1 - positive, positive], rtol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
@@ -124,6 +134,7 @@ def seeded_factory():
         (lambda: fitted(X[:, :3], loss="cross_entropy"), "class labels"),
         (lambda: fitted(augment=True), "needs images"),
         (lambda: fitted().predict(X[:, :2]), r"shape \(30, 2\)"),
+        (lambda: fitted(X[:, :3]).predict_proba(X), "needs classes"),
         (lambda: fitted(size=1).predict_variance(X), "at least 2"),
     ],
 )

@@ -9,6 +9,8 @@ from torch.nn import functional
 
 from ntkvar import Ensemble, make_member
 from ntkvar.errors import InputError, ResultWarning
+from ntkvar.seeds import derive_seed
+from ntkvar.training.batches import Batches
 from tests import user_models
 from tests.twins import normal
 
@@ -17,11 +19,11 @@ LABELS = (X[:, 0] > 0).long()
 VARIANTS = ["plain", "c", "a", "d"]
 
 
-def adam_loop(member, batches):
+def adam_loop(member, batches, x=X):
     optimiser = torch.optim.Adam(member.parameters(), 0.01)
     for rows in batches:
         optimiser.zero_grad()
-        functional.cross_entropy(member(X[rows]), LABELS[rows]).backward()
+        functional.cross_entropy(member(x[rows]), LABELS[rows]).backward()
         optimiser.step()
     return member
 
@@ -36,6 +38,21 @@ def test_a_member_starts_as_the_ensembles_does(make_model, variant):
     ensemble = Ensemble(make_model, variant, "lin", 3, seed=4, stop_loss=1e9).fit(X, LABELS)
     member = make_member(make_model, variant, index=2, seed=4, x=X).eval()
     torch.testing.assert_close(member(QUERIES), ensemble.predict_members(QUERIES)[2])
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("name", ["mlp", "normalised", "new_head"])
+def test_a_plain_adam_loop_equals_the_ensemble_on_the_same_batches(name, variant):
+    def make_model():
+        return getattr(user_models, name)().double()
+
+    x, queries = X.double(), QUERIES.double()
+    settings = {"loss": "cross_entropy", "learning_rate": 0.01, "batch_size": 5, "epochs": 4}
+    ensemble = Ensemble(make_model, variant, "sgd", 2, optimizer="adam", **settings).fit(x, LABELS)
+    batches = Batches(x, 5, False, derive_seed(0, "batches", 1))
+    rows = [rows for epoch in range(4) for rows, _ in batches.epoch(epoch)]
+    member = adam_loop(make_member(make_model, variant, 1, x=x), rows, x).eval()
+    torch.testing.assert_close(member(queries), ensemble.predict_members(queries)[1])
 
 
 def test_without_data_the_first_training_batch_sets_the_statistics():

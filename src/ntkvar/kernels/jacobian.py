@@ -34,14 +34,20 @@ def jacobian_product(model: nn.Module, x: Inputs, direction: Parameters) -> Tens
         # An operator may lack a forward-mode rule only at some points, or only under autocast.
         with suppress(RuntimeError):
             return by_forward_mode(model, x, direction)
-    for route in (by_second_backward, by_rows):
-        if holds(route, model, x):
-            return route(model, x, direction)
-    raise InputError(
-        "The model has no linearisation: its gradients are not finite, or a hook or a custom "
-        "backward clips them or adds to them. Remove that, or train in the regime gd or sgd with "
-        "a learning_rate of your own."
-    )
+    if holds(by_second_backward, model, x):
+        return by_second_backward(model, x, direction)
+    require_linearisation(model, x)
+    return by_rows(model, x, direction)
+
+
+def require_linearisation(model: nn.Module, x: Inputs) -> None:
+    """Refuse a model whose backward pass is no product with a matrix."""
+    if not any(holds(route, model, x) for route in (by_forward_mode, by_second_backward, by_rows)):
+        raise InputError(
+            "The model has no linearisation: its gradients are not finite, or a hook or a custom "
+            "backward clips them or adds to them. Remove that, or train in the regime gd or sgd "
+            "with a learning_rate of your own."
+        )
 
 
 def transposed_product(model: nn.Module, x: Inputs, weights: Tensor) -> list[Tensor]:

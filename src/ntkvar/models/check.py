@@ -11,8 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 from ntkvar.errors import InputError
 from ntkvar.models.copies import preserved, state_of
-from ntkvar.models.draws import seeded
+from ntkvar.models.draws import require_running_statistics, seeded
 from ntkvar.models.evaluation import (
+    bare_outputs,
     evaluation_mode,
     gradients,
     naming_failure,
@@ -36,6 +37,7 @@ def check_model(model: nn.Module, x: Inputs) -> None:
     """
     if is_plain(model):
         return
+    require_running_statistics(model)
     with plain_autograd(), naming_failure(x):
         if any(tensor.is_inference() for tensor in state_of(model)):
             raise InputError("The model was built under inference_mode. Build it outside.")
@@ -120,10 +122,10 @@ def _wake_zero_weights(model: nn.Module) -> None:
 
 def _require_fixed_function(model: nn.Module, x: Inputs) -> None:
     before = random_state(x.device)
-    together = outputs(model, x)
+    together = bare_outputs(model, x)
     repeats = 1 if random_state(x.device) == before else REPEATS
-    apart = torch.cat([outputs(model, point) for point in x.split(1)])
-    again = torch.stack([outputs(model, x) for _ in range(repeats)])
+    apart = torch.cat([bare_outputs(model, point) for point in x.split(1)])
+    again = torch.stack([bare_outputs(model, x) for _ in range(repeats)])
     rounding, size = rounding_of(model, x), together.abs().max()
     # Sums in no fixed order, as a GPU takes them, may differ in their last digits.
     last_digits = rounding if not x.is_cpu else min(rounding, torch.finfo(torch.float32).eps)
@@ -143,7 +145,7 @@ def _require_fixed_function(model: nn.Module, x: Inputs) -> None:
         raise InputError(
             "The model is no fixed function of one input: in evaluation mode, a point's outputs "
             "depend on the rest of its batch. Is a mean, a softmax or a recurrence taken along "
-            "the first axis, or a BatchNorm without running statistics?"
+            "the first axis?"
         )
 
 

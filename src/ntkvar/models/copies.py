@@ -27,8 +27,11 @@ def deep_copy(model: nn.Module, shared: Iterable[Tensor] = ()) -> nn.Module:
 def refers_to_itself(model: nn.Module) -> bool:
     """Whether a deep copy may lose a link between the model's parts.
 
-    It keeps a closure as it is, drops a parameter's hooks, and cuts a view off from its weights.
+    It keeps a closure as it is, drops a parameter's hooks, cuts a view off from its weights, and
+    leaves TorchScript's weights hanging on the original's.
     """
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        return True
     weights = {p.untyped_storage().data_ptr() for p in model.parameters() if p.requires_grad}
     for held in _held(model):
         function = held.func if isinstance(held, partial) else held

@@ -17,8 +17,8 @@ from ntkvar.errors import InputError, ResultWarning
 from ntkvar.models.copies import deep_copy, refers_to_itself, without_shared
 from ntkvar.models.evaluation import (
     HALF_PRECISION,
+    bare_outputs,
     naming_failure,
-    outputs,
     plain_autograd,
     trainable,
 )
@@ -186,14 +186,19 @@ def warn_of_restless_parts(model: nn.Module) -> None:
             return
 
 
-def new_batch_norms(model: nn.Module) -> list[_BatchNorm]:
-    """Return a draw's BatchNorms that have seen no data, and are going to."""
-    layers, resting = batch_norms(model), set(resting_modules(model))
-    if any(layer.running_mean is None for layer in layers):
+def require_running_statistics(model: nn.Module) -> None:
+    """Refuse a BatchNorm that uses its batch even in evaluation mode."""
+    if any(layer.running_mean is None for layer in batch_norms(model)):
         raise InputError(
             "A BatchNorm with track_running_stats=False makes each prediction depend on its "
             "batch. Let it track statistics, or use GroupNorm."
         )
+
+
+def new_batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    """Return a draw's BatchNorms that have seen no data, and are going to."""
+    require_running_statistics(model)
+    layers, resting = batch_norms(model), set(resting_modules(model))
     # Older checkpoints hold statistics, but no count of batches.
     return [
         layer
@@ -217,7 +222,7 @@ def freeze_statistics(model: nn.Module, x: Inputs) -> nn.Module:
     sample = x[:: math.ceil(len(x) / CALIBRATION_POINTS)]
     with torch.no_grad(), naming_failure(x):
         for batch in sample.tensor_split(math.ceil(len(sample) / CALIBRATION_BATCH)):
-            outputs(model, batch)
+            bare_outputs(model, batch)
     for layer, momentum in momenta.items():
         layer.momentum = momentum
         layer.eval()

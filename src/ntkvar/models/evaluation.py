@@ -35,6 +35,8 @@ def trainable(model: nn.Module) -> Parameters:
         raise InputError("The model has no trainable parameters.")
     if any(map(nn.parameter.is_lazy, parameters.values())):
         raise InputError("The model has lazy layers. Call it once on an input before returning it.")
+    if any(parameter.is_complex() for parameter in parameters.values()):
+        raise InputError("The model has complex parameters. Hold their two parts as real ones.")
     return parameters
 
 
@@ -111,7 +113,7 @@ def _cast(x: Inputs, model: nn.Module) -> Inputs:
 
 def _takes(model: nn.Module, x: Inputs) -> bool:
     try:
-        with evaluation_mode(model), attributes_kept(model):
+        with evaluation_mode(model):
             count_outputs(model, x)
     except InputError:
         return False
@@ -132,10 +134,20 @@ def logits_of(result: Any) -> Tensor:
 
 
 def outputs(model: nn.Module, x: Inputs, parameters: Mapping[str, Tensor] | None = None) -> Tensor:
-    """Return the model's outputs as `(points, outputs)`, with `parameters` replacing its own."""
-    if parameters:
-        with substituted(model, parameters):
-            return outputs(model, x)
+    """Return the model's outputs as `(points, outputs)`, with `parameters` replacing its own.
+
+    In evaluation mode the model keeps nothing: what it caches of its weights may lack a gradient.
+    """
+    if model.training and not parameters:
+        return bare_outputs(model, x)
+    with attributes_kept(model):
+        if parameters:
+            _substitute(model, parameters)
+        return bare_outputs(model, x)
+
+
+def bare_outputs(model: nn.Module, x: Inputs) -> Tensor:
+    """Return `outputs` from a call that leaves in the model whatever it sets."""
     x = x.clone()  # a first layer may work in place
     torch.clear_autocast_cache()  # which may hold the weights from before an update
     result = logits_of(x.call(model, x.tensors) if isinstance(x, Bundle) else model(x))
@@ -144,20 +156,16 @@ def outputs(model: nn.Module, x: Inputs, parameters: Mapping[str, Tensor] | None
     return result.reshape(len(x), -1)
 
 
-@contextmanager
-def substituted(model: nn.Module, parameters: Mapping[str, Tensor]) -> Iterator[None]:
+def _substitute(model: nn.Module, parameters: Mapping[str, Tensor]) -> None:
     """Put tensors in the place of the named parameters, wherever those are registered.
 
-    `torch.func.functional_call` leaves them there for good if a layer has two names.
+    `torch.func.functional_call` fails to put them back if a layer has two names.
     """
     new = {id(p): parameters[name] for name, p in model.named_parameters() if name in parameters}
-    # A layer may also keep what it computes from them, as weight normalisation does.
-    with attributes_kept(model):
-        for module in model.modules():
-            table: Any = module._parameters
-            if isinstance(table, dict):
-                table.update({key: new[id(p)] for key, p in table.items() if id(p) in new})
-        yield
+    for module in model.modules():
+        table: Any = module._parameters
+        if isinstance(table, dict):
+            table.update({key: new[id(p)] for key, p in table.items() if id(p) in new})
 
 
 def gradients(
@@ -210,8 +218,11 @@ def activation_bytes(model: nn.Module, x: Inputs) -> int:
                 stack.enter_context(module.register_forward_hook(note_frozen))
         stack.enter_context(uncompiled())
         stack.enter_context(torch.autograd.graph.saved_tensors_hooks(note, lambda saved: saved))
-        with torch.enable_grad():
-            graph = outputs(model, x[:1])
+        try:
+            with torch.enable_grad():
+                graph = outputs(model, x[:1])
+        except RuntimeError:  # torch.func, inside a model, refuses such hooks
+            return sum(parameter.nbytes for parameter in model.parameters())
     state = (t for t in chain(model.parameters(), model.buffers()) if t.layout == torch.strided)
     weights = {tensor.untyped_storage().data_ptr() for tensor in state}
     kept = sum(size for address, size in sizes.items() if address not in weights)

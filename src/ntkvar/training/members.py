@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Regime, Training, Variant
 from ntkvar.errors import InputError, NumericalError
+from ntkvar.kernels.jacobian import require_linearisation
 from ntkvar.kernels.products import Linearisation
 from ntkvar.models.check import check_model
 from ntkvar.models.draws import (
@@ -156,7 +157,9 @@ class MemberTrainer:
         training = block[0].training
         if training.converged and regime != "lin":
             raise InputError(f"converged is for the regime lin, not {regime}.")
-        if "lin" not in regime:
+        if "lin" in regime:
+            require_linearisation(self.shared.model, self.x)
+        else:
             warn_of_restless_parts(self.shared.model)
         if _needs_no_steps(regime, training):
             return self._without_steps(block)

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from torch import Tensor, nn
 
 from ntkvar.models.draws import moving_buffers, training_copy
+from ntkvar.models.evaluation import naming_failure
 from ntkvar.models.frozen import hold_once
 from ntkvar.models.memory_layout import reorder_filters
 from ntkvar.models.plain import is_plain
@@ -68,7 +70,8 @@ def _by_autograd(
         # They may be statistics of the whole batch.
         objective = replace(objective, chunk=None)
     span = SpanLearner.of(model, objective.batches.x, objective.training, memory_mb)
-    (fit,) = descend(Single(span or NetworkLearner(model), objective), rate, checkpoint)
+    with nullcontext() if is_plain(model) else naming_failure(objective.batches.x):
+        (fit,) = descend(Single(span or NetworkLearner(model), objective), rate, checkpoint)
     if span:
         span.write_weights()
     return hold_once(model.eval(), start), fit

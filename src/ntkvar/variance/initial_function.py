@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ntkvar.kernels.layers import observing
 from ntkvar.models.copies import preserved
-from ntkvar.models.evaluation import outputs
+from ntkvar.models.evaluation import outputs, uncompiled
 from ntkvar.models.inputs import Inputs
 
 HEADS_KEPT = 32
@@ -28,7 +28,7 @@ def find_head(model: nn.Module, x: Inputs) -> str | None:
         calls.append((layer, inputs))
         return output
 
-    with torch.no_grad(), preserved(model), observing(list(names), note):
+    with torch.no_grad(), uncompiled(), preserved(model), observing(list(names), note):
         outputs(model, point)
         if not calls:
             return None
@@ -37,6 +37,8 @@ def find_head(model: nn.Module, x: Inputs) -> str | None:
         # Under other weights, a tied layer changes its own inputs, and a later function shows.
         for parameter in head.parameters():
             parameter.mul_(2).add_(1)
+        if features.dtype != head.weight.dtype:  # under the model's own autocast
+            return None
         expected = nn.functional.linear(features, head.weight, head.bias).reshape(1, -1)
         return names[head] if torch.equal(outputs(model, point), expected) else None
 
@@ -65,7 +67,7 @@ class Recombiner:
             return output
 
         blocks = []
-        with observing([head], keep):
+        with uncompiled(), observing([head], keep):
             for part in (part for x in sets for part in x.split(self._chunk)):
                 outputs(model, part)
                 blocks.append(nn.functional.linear(features.pop(), weight, bias))
