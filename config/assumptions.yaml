@@ -1,13 +1,25 @@
-# How much the assumed settings matter, on Table 6's calibration rows. See docs/assumptions.md.
+# Table 6's calibration rows with one assumed setting changed at a time. The target `calibration`
+# chooses the settings; these two tables are for trying others.
 experiments:
   ensemble_size:
     title: Ensemble size
     caption: Table 6's linearised rows with ensembles of several sizes.
     <<: &calibration_rows
-      model: {architecture: mlp, width: 1024, depth: 3}
-      data: {train: mnist, size: 1000, eval_size: 2000, ood: [fashion_mnist, emnist, kmnist]}
       # All as in Table 6, so that the two share their stored members.
-      training: {learning_rate: 0.1, batch_size: 100, stop_loss: 0.01, max_steps: 200000}
+      model:
+        architecture: mlp
+        width: 1024
+        depth: 3
+        activation: softplus
+        sharpness: 2
+        bias_std: 1
+      data:
+        train: mnist
+        size: 1000
+        eval_size: 2000
+        ood: [fashion_mnist, emnist, kmnist]
+        standardise: true
+      training: {learning_rate: 0.1, batch_size: 100, stop_loss: 0.025, max_steps: 500000}
       show_variance: false
       members_per_job: 45
     regimes:
@@ -25,7 +37,7 @@ experiments:
     variants: [plain, c]
     regimes:
       lin/assumed: {}
-      lin/softplus: {model: {activation: softplus}}
+      lin/relu: {model: {activation: relu}}
       lin/no-bias: {model: {bias_std: 0}}
-      lin/standardised: {data: {standardise: true}}
+      lin/unstandardised: {data: {standardise: false}}
       lin/upright: {data: {emnist_orientation: upright}}
