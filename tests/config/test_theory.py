@@ -50,8 +50,8 @@ def test_a_cell_is_the_same_whatever_the_title_the_other_widths_or_the_grouping(
 
 def test_a_wider_cell_asks_for_more_time_and_memory():
     config = load_config({"scale": "paper"})
-    jobs = config.experiments["figure4"].jobs()
-    narrow, wide = (jobs[f"mlp_mnist-L5-{width}"].values() for width in (64, 16384))
+    jobs = config.experiments["figure4"].model_copy(update={"cells_per_job": 1}).jobs()
+    narrow, wide = (jobs[f"mlp_mnist-L5-{width}"].values() for width in (64, 8192))
     for estimate, setting in ((job_minutes, True), (job_megabytes, 1024)):
         small, large = (
             estimate("decomposition", c, config.datasets, setting) for c in (narrow, wide)
