@@ -49,9 +49,11 @@ def test_a_cell_is_the_same_whatever_the_title_the_other_widths_or_the_grouping(
 
 
 def test_a_wider_cell_asks_for_more_time_and_memory():
-    config = load_config({"scale": "paper"})
-    jobs = config.experiments["figure4"].model_copy(update={"cells_per_job": 1}).jobs()
-    narrow, wide = (jobs[f"mlp_mnist-L5-{width}"].values() for width in (64, 8192))
+    curves = [{"depth": 5, "size": 200, "widths": [64, 16384]}]
+    figure = {"cells_per_job": 1, "panels": {"mlp_mnist": {"curves": curves}}}
+    config = load_config({"scale": "paper", "experiments": {"figure4": figure}})
+    jobs = config.experiments["figure4"].jobs()
+    narrow, wide = (jobs[f"mlp_mnist-L5-{width}"].values() for width in (64, 16384))
     for estimate, setting in ((job_minutes, True), (job_megabytes, 1024)):
         small, large = (
             estimate("decomposition", c, config.datasets, setting) for c in (narrow, wide)
