@@ -15,6 +15,8 @@ _FORMULAS: dict[Any, Callable[..., int]] = {
     _aten.baddbmm_: flop_registry[_aten.baddbmm],
     _aten.mv: lambda matrix, vector, **_: 2 * matrix.numel(),
 }
+if torch.backends.mkldnn.is_available():
+    _FORMULAS[torch.ops.mkldnn._linear_pointwise] = lambda a, b, *_, **__: 2 * a.numel() * len(b)
 
 
 class Counter(TorchDispatchMode):

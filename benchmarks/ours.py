@@ -11,6 +11,7 @@ from benchmarks.worker import Inputs, Work
 from ntkvar import empirical_ntk
 from ntkvar.config.load import PAPER_MEMORY_MB
 from ntkvar.kernels.products import Linearisation
+from ntkvar.matmul import baddbmm
 from ntkvar.models.draws import draw_model
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberTrainer
@@ -54,9 +55,8 @@ def steps(inputs: Inputs, device: str) -> Work:
 
 def matrix_product(inputs: Inputs, device: str) -> Work:
     """Return the work of one product of square matrices, which measures the machine."""
-    x = torch.randn(size := inputs["size"].item(), size, device=device)
-    product = torch.empty_like(x)
-    return lambda: torch.mm(x, x.T, out=product)[0].numpy(force=True)
+    x = torch.randn(1, size := inputs["size"].item(), size, device=device)
+    return lambda: baddbmm(x.new_zeros(()), x, x.mT, beta=0)[0, 0].numpy(force=True)
 
 
 def _trainer(inputs: Inputs, device: str) -> MemberTrainer:

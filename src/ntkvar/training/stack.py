@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision
+from ntkvar.matmul import baddbmm, baddbmm_
 from ntkvar.models.activations import WITH_DERIVATIVE
 from ntkvar.models.chain import DENSE, is_chain
 from ntkvar.models.evaluation import MEGABYTE
@@ -123,13 +124,13 @@ class Stack:
                     self._accumulate_in_span(delta, draw)
                     break
                 if low == momenta[0].dtype:
-                    momenta[0].baddbmm_(delta.mT, inputs, beta=beta, alpha=factor)
+                    baddbmm_(momenta[0], delta.mT, inputs, beta=beta, alpha=factor)
                 else:
                     momenta[0].mul_(beta).add_(delta.mT @ inputs, alpha=factor)
                 for bias in momenta[1:]:
                     torch.add(delta.sum(1, keepdim=True), bias, alpha=beta, out=bias)
                 if depth:
-                    delta = torch.baddbmm(self._zero, delta, weight, beta=0, alpha=factor)
+                    delta = baddbmm(self._zero, delta, weight, beta=0, alpha=factor)
         return loss
 
     def update(self, rate: Tensor, stopped: Tensor) -> None:
@@ -162,11 +163,11 @@ class Stack:
             inputs, weight, derivative = values, None, None
             if inputs is None:
                 start, gram = self._own(self._first_values, draw), self._shared(self._gram, draw)
-                values = torch.baddbmm(start, gram, tensors[0]).to(self._dtype)
+                values = baddbmm(start, gram, tensors[0]).to(self._dtype)
             else:
                 weight, *bias = (tensor.to(self._dtype) for tensor in tensors)
                 added = bias[0] if bias else self._zero
-                values = torch.baddbmm(added, inputs, weight.mT, beta=len(bias), alpha=layer.factor)
+                values = baddbmm(added, inputs, weight.mT, beta=len(bias), alpha=layer.factor)
             if module := layer.activation:
                 values, derivative = WITH_DERIVATIVE[type(module)](module, values)
             passed.append((inputs, weight, derivative))

@@ -1,0 +1,57 @@
+from unittest.mock import patch
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ntkvar import matmul
+from ntkvar.config.training import Training
+from ntkvar.models.parameterised import mlp
+from ntkvar.training.members import MemberTrainer
+
+pytestmark = pytest.mark.skipif(
+    not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN"
+)
+SIDE = st.integers(1, 70)
+LAYOUT = st.sampled_from(["rows", "columns", "gaps"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _onednn_at_any_size():
+    with patch.multiple(matmul, USES_ONEDNN=True, LEAST_WORK=0, SHORTEST_SIDE=0):
+        yield
+
+
+def matrix(rows, columns, layout="rows"):
+    values = torch.randn(1, rows, 2 * columns, generator=torch.Generator().manual_seed(rows))
+    values = values[..., ::2]
+    return {"rows": values.contiguous(), "columns": values.mT.contiguous().mT}.get(layout, values)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(SIDE, SIDE, SIDE, LAYOUT, LAYOUT, st.sampled_from([0, 0.9, 1]), st.sampled_from([0.3, 1]))
+def test_products_are_those_of_float64(m, k, n, left, right, beta, alpha):
+    a, b, added = matrix(m, k, left), matrix(k, n, right), matrix(m, n)
+    expected = torch.baddbmm(added.double(), a.double(), b.double(), beta=beta, alpha=alpha)
+    found = matmul.baddbmm(added, a, b, beta=beta, alpha=alpha)
+    matmul.baddbmm_(added, a, b, beta=beta, alpha=alpha)
+    for result in (found, added):
+        torch.testing.assert_close(result.double(), expected, rtol=0, atol=5e-5)
+    assert a.equal(matrix(m, k))
+
+
+def test_a_dense_network_takes_the_same_steps_by_either_library():
+    x = matrix(300, 200)[0]
+
+    def predictions(regime):
+        trainer = MemberTrainer(lambda: mlp([200], 2, width=128, depth=3), x, x[:, :2])
+        training = Training(learning_rate=0.02, batch_size=100, epochs=5)
+        return trainer.train("c", regime, 0, training).predict(x)
+
+    for regime in ("gd", "sgd"):
+        with patch.object(matmul, "USES_ONEDNN", False):
+            expected = predictions(regime)
+        with patch.object(matmul, "_by_onednn", wraps=matmul._by_onednn) as onednn:
+            torch.testing.assert_close(predictions(regime), expected, rtol=0, atol=1e-4)
+        assert onednn.called
