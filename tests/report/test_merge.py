@@ -13,6 +13,7 @@ from ntkvar.data.measurements import Measurement
 from ntkvar.data.predictions import Predictions
 from ntkvar.errors import DataError, InputError
 from ntkvar.jobs.provenance import describe_run, record_origin, write_provenance
+from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare
 from ntkvar.report.ensembles import summary
 from ntkvar.report.folder import load_records
@@ -167,6 +168,11 @@ def test_rows_of_two_runs_are_paired_if_they_saw_the_same_images(runs, tmp_path,
     record = load_records(tmp_path)["table5"]
     assert record.shortcuts == {"sgd": "step_factor 8"}
     assert any("over 1 pairs" in claim.measured for claim in record.claims) == paired
+
+
+def test_a_table_without_rows_to_pair_is_no_part_of_the_headline(runs):
+    outcome = outcomes(runs[0], load_records(runs[0]).values())[4]
+    assert (outcome.number, len(outcome.lines), outcome.verdict) == (5, 1, "not run")
 
 
 def test_merged_claims_can_be_judged_again_and_follow_the_table(runs, tmp_path):

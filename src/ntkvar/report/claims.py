@@ -32,6 +32,8 @@ CLAIMS = {
         "under a tenth of the first at the largest n",
     ),
 }
+# A table that lacks the rows to compare has not tried the claim, so it is no part of "2 of 3".
+_UNPAIRED = "no two such rows ran"
 
 
 def gather_claims(records: Iterable[Record]) -> pd.DataFrame:
@@ -116,7 +118,10 @@ def _in_words(tally: Mapping[ClaimVerdict, int]) -> str:
 def outcomes(folder: Path, records: Iterable[Record]) -> list[Outcome]:
     """Return each of the nine claims with its lines."""
     lines = [
-        Judged(claim, size_of(claim, record, full_size))
+        Judged(
+            claim.unjudged() if _UNPAIRED in claim.measured else claim,
+            size_of(claim, record, full_size),
+        )
         for record in records
         for full_size in [full_size_rows(folder, record)]
         for claim in record.claims
