@@ -13,11 +13,12 @@ from ntkvar import Ensemble, decompose_variance, empirical_ntk
 from ntkvar.devices import repeatable
 from ntkvar.errors import InputError, ResultWarning
 from ntkvar.kernels import jacobian
+from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap
 from ntkvar.models.draws import draw_model, seeded
 from ntkvar.seeds import derive_seed
 from tests import user_models
-from tests.twins import dense_jacobian, normal
+from tests.twins import dense_jacobian, dense_kernel, normal
 from tests.user_models import Custom
 
 X, QUERIES, Y = normal(8, 5).float(), normal(3, 5, seed=1).float(), normal(8, 2, seed=2).float()
@@ -183,6 +184,22 @@ def test_a_sound_model_of_a_users_keeps_the_fast_routes():
     assert FeatureMap(model, X).is_dense
     assert jacobian.holds(jacobian.by_forward_mode, model, X)
     assert jacobian.holds(jacobian.by_second_backward, model, X)
+
+
+def test_a_model_that_vmap_cannot_follow_keeps_the_closed_forms_that_every_point_has():
+    def branches(self, x):
+        return self.head(torch.stack([self.inner(p) if p[0] != X[3, 0] else p for p in x]))
+
+    model = draw_model(partial(Custom, branches), 0)
+    assert [layer.module for layer in FeatureMap(model, X).layers] == [model.head]
+    torch.testing.assert_close(kernel_matrix(model, X), dense_kernel(model, X, X))
+
+
+def test_an_embedding_has_a_closed_form_that_spares_its_padding():
+    model = nn.Sequential(nn.Embedding(9, 3, padding_idx=0), nn.Flatten(), nn.Linear(12, 2))
+    tokens = torch.tensor([[0, 4, 4, 8], [4, 0, 0, 1], [8, 8, 2, 0]])
+    assert len(FeatureMap(model, tokens).layers) == 2
+    torch.testing.assert_close(kernel_matrix(model, tokens), dense_kernel(model, tokens, tokens))
 
 
 def test_a_kernel_is_computed_without_tf32(monkeypatch):

@@ -45,7 +45,7 @@ def test_copied_points_and_a_ridge_are_no_cause_for_a_warning(ridge):
     decompose_variance(make_model, x, y, QUERIES, 3, ridge=ridge)
 
 
-@pytest.mark.parametrize("x", [TIMES, TIMES.astype(np.int64)], ids=["floats", "integers"])
+@pytest.mark.parametrize("x", [TIMES, abs(TIMES).astype(np.uint32)], ids=["floats", "integers"])
 @pytest.mark.parametrize(
     "call",
     [

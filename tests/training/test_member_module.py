@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ntkvar import Ensemble, make_member
+from ntkvar import Ensemble, evaluate_ensemble, make_member
 from ntkvar.errors import InputError, ResultWarning
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches
@@ -144,6 +144,14 @@ def test_a_model_that_deepcopy_gets_wrong_is_its_own_network(name):
         torch.optim.SGD(member.parameters(), 0.01).step()
     assert c(QUERIES).abs().min() > 0.01
     torch.testing.assert_close(c(QUERIES), plain(QUERIES) - start)
+
+
+def test_the_model_is_checked_once(monkeypatch):
+    checks = []
+    monkeypatch.setattr("ntkvar.training.member_module.check_model", lambda *_: checks.append(1))
+    member = make_member(user_models.closure_hook, "a")
+    evaluate_ensemble([member], X, LABELS, ood={"other": QUERIES})
+    assert len(checks) == 1
 
 
 def test_a_member_takes_its_models_arguments_and_returns_the_logits():

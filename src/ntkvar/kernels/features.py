@@ -1,16 +1,16 @@
 """What a block of points contributes to the kernel, and the kernel between two such blocks."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from ntkvar.kernels.jacobian import jacobian_rows, transposed_product
-from ntkvar.kernels.layers import Layer, WeightLayer, find_layers, observing
+from ntkvar.kernels.derivatives import Differentiate, all_at_once, one_by_one
+from ntkvar.kernels.jacobian import transposed_product
+from ntkvar.kernels.layers import Layer, WeightLayer, find_layers
 from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
-from ntkvar.models.evaluation import MEGABYTE, Parameters, count_outputs, outputs, trainable
+from ntkvar.models.evaluation import MEGABYTE, count_outputs, trainable
 from ntkvar.models.inputs import Inputs, Shapes, point_shapes
 from ntkvar.models.plain import is_plain
 
@@ -18,6 +18,12 @@ from ntkvar.models.plain import is_plain
 CACHE_BYTES = 16 * MEGABYTE
 # Rows of the kernel's upper triangle in one product: full speed, with little done twice.
 PANEL_ROWS = 1024
+# Features that come one by one are dear to compute again, so their smaller form may cost this
+# many times the products.
+GRAM_ALLOWANCE = 8
+
+# Tried in turn: how to differentiate, and whether to use the layers' closed forms.
+_ROUTES = (all_at_once, True), (all_at_once, False), (one_by_one, True)
 
 
 @dataclass(frozen=True)
@@ -64,23 +70,19 @@ class Features:
 class FeatureMap:
     """Computes the features of a model in evaluation mode, by the cheapest exact route.
 
-    It takes points of the shapes that those of `x` and `others` have, such as sentences padded
-    to two lengths.
+    It takes any of the points of `sets`, whose shapes may differ, as padded sentences' do.
     """
 
-    def __init__(self, model: nn.Module, x: Inputs, *others: Inputs) -> None:
+    def __init__(self, model: nn.Module, *sets: Inputs) -> None:
         self._model, self._dtype = model, kernel_dtype(model)
-        self.n_outputs = count_outputs(model, x)
+        self.n_outputs = count_outputs(model, sets[0])
         self.defers = False
         """Whether to keep `a` and `δ` in place of a layer's gradients, where they are smaller."""
-        sides = {point_shapes(side): side for side in (x, *others)}
-        self._vectorised = True
-        self._use({shapes: find_layers(model, side) for shapes, side in sides.items()})
-        if is_plain(model) or all(map(self._passes_trial, sides.values())):
-            return
-        self._use({shapes: [] for shapes in sides})
-        # vmap cannot follow control flow that depends on the data, nor hooks and some operators.
-        self._vectorised = all(map(self._passes_trial, sides.values()))
+        for differentiate, closed_forms in _ROUTES:
+            self._use(differentiate, closed_forms, sets)
+            if is_plain(model) or all(map(self._passes_trial, sets)):
+                return
+        self._use(one_by_one, False, sets)
 
     @property
     def layers(self) -> list[Layer]:
@@ -97,7 +99,7 @@ class FeatureMap:
         """The size of one point's features."""
         size = self.n_outputs * sum(p.numel() for p in self._others.values())
         for layer in self._layers:
-            if layer.prefers_gram(self.n_outputs) or self._is_deferred(layer):
+            if self._prefers_gram(layer) or self._is_deferred(layer):
                 size += layer.positions * (layer.fan_in + self.n_outputs * layer.units)
             else:
                 size += self.n_outputs * layer.units * layer.fan_in
@@ -112,34 +114,40 @@ class FeatureMap:
         )
 
     def __call__(self, x: Inputs) -> Features:
-        if not self._vectorised:
-            rows = (torch.cat([g.flatten() for g in row]) for row in jacobian_rows(self._model, x))
-            return Features([], [torch.stack(list(rows)).to(self._dtype)], [])
         points = max(1, CACHE_BYTES // (1 + self.scratch_per_point * self._dtype.itemsize))
         if not x.is_cpu or len(x) <= points:
-            return self._all_at_once(x)
-        return Features.joined([self._all_at_once(part) for part in x.split(points)])
+            return self._features(x)
+        return Features.joined([self._features(part) for part in x.split(points)])
 
-    def _use(self, traced: dict[Shapes, list[Layer]]) -> None:
-        """Take the closed form of the layers that have one at every shape."""
-        found = {shapes: {one.module: one for one in layers} for shapes, layers in traced.items()}
+    def _use(
+        self, differentiate: Differentiate, closed_forms: bool, sets: Sequence[Inputs]
+    ) -> None:
+        """Take the closed form of the layers that have one at every point."""
+        # Where vmap can follow a model, all points of one shape go the same way through it.
+        points = (p for x in sets for p in (x.split(1) if differentiate is one_by_one else [x[:1]]))
+        found: dict[Shapes, dict[WeightLayer, Layer]] = {}
+        for point in points:
+            layers = find_layers(self._model, point) if closed_forms else []
+            so_far = found.get(point_shapes(point))
+            found[point_shapes(point)] = {
+                layer.module: layer
+                for layer in layers
+                if so_far is None or so_far.get(layer.module) == layer
+            }
         common = [m for m in next(iter(found.values())) if all(m in f for f in found.values())]
+        self._differentiate = differentiate
         self._traced = {shapes: [found[shapes][module] for module in common] for shapes in found}
         # The most positions decide a layer's form, which is the same for all points.
         self._layers = [
             max(same, key=lambda layer: layer.positions)
             for same in zip(*self._traced.values(), strict=True)
         ]
-        parameters = trainable(self._model)
         covered = {id(p) for module in common for p in module.parameters()}
-        self._others = {n: p.detach() for n, p in parameters.items() if id(p) not in covered}
-        # Under vmap, the weights' order in memory alone decides that of the backward pass.
-        reordered = {id(layer.module.weight) for layer in self._layers if layer.channels_last}
-        self._reordered = {
-            name: p.detach().contiguous(memory_format=torch.channels_last)
-            for name, p in parameters.items()
-            if id(p) in reordered
-        }
+        self._others = {n: p for n, p in trainable(self._model).items() if id(p) not in covered}
+
+    def _prefers_gram(self, layer: Layer) -> bool:
+        allowance = GRAM_ALLOWANCE if self._differentiate is one_by_one else 1
+        return layer.prefers_gram(self.n_outputs, allowance)
 
     def _passes_trial(self, x: Inputs) -> bool:
         """Whether each parameter's gradient is plain autograd's, at the first and last point."""
@@ -149,7 +157,7 @@ class FeatureMap:
         for point in (x[:1], x[-1:]):
             try:
                 others, pieces = self._derivatives(point)
-            except Exception:  # whatever the model's own code raises under vmap
+            except Exception:  # whatever the model's own code raises on this route
                 return False
             weights = LARGE * random_like(like, generator)
             ours = [weights @ part for part in others]
@@ -167,11 +175,11 @@ class FeatureMap:
         pieces = layer.positions * (layer.fan_in + self.n_outputs * layer.units)
         return self.defers and pieces < self.n_outputs * layer.units * layer.fan_in
 
-    def _all_at_once(self, x: Inputs) -> Features:
+    def _features(self, x: Inputs) -> Features:
         others, pieces = self._derivatives(x)
         features = Features([], others, [])
         for layer, (a, delta) in zip(self._layers, pieces, strict=True):
-            if layer.prefers_gram(self.n_outputs):
+            if self._prefers_gram(layer):
                 by_position = a.transpose(0, 1), delta.flatten(0, 1).transpose(0, 1)
                 features.factored.append((by_position[0].contiguous(), by_position[1].contiguous()))
             elif self._is_deferred(layer):
@@ -183,33 +191,11 @@ class FeatureMap:
     def _derivatives(self, x: Inputs) -> tuple[list[Tensor], Iterator[tuple[Tensor, Tensor]]]:
         """Return the other parameters' gradients, and each layer's `a` and `δ` in turn."""
         layers = self._traced[point_shapes(x)]
-        modules = [layer.module for layer in layers]
-
-        def point_outputs(
-            probes: list[Tensor], others: Parameters, point: Inputs
-        ) -> tuple[Tensor, list[Tensor]]:
-            seen = {}
-
-            def add_probe(module: WeightLayer, inputs: Tensor, output: Tensor) -> Tensor:
-                seen[module] = inputs
-                return output + probes[modules.index(module)].to(output.dtype)
-
-            with observing(modules, add_probe):
-                result = outputs(self._model, point[None], others | self._reordered)
-            return result[0], [seen[module] for module in modules]
-
-        # The derivative in a zero that is added to a layer's output is that layer's sensitivity.
-        probes = [layer.module.weight.new_zeros(()).expand(layer.output_shape) for layer in layers]
-        jacobian = torch.func.jacrev(point_outputs, argnums=(0, 1), has_aux=True)
-        with torch.no_grad(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is a performance drop")
-            each_point = torch.func.vmap(jacobian, in_dims=(None, None, 0))
-            (by_probe, by_parameter), inputs = each_point(probes, self._others, x)
-
+        found = self._differentiate(self._model, layers, list(self._others), x)
         rows, dtype = len(x) * self.n_outputs, self._dtype
-        return [part.reshape(rows, -1).to(dtype) for part in by_parameter.values()], (
-            (layer.activations(seen.to(dtype)), layer.sensitivities(gradient.to(dtype)))
-            for layer, seen, gradient in zip(layers, inputs, by_probe, strict=True)
+        return [part.reshape(rows, -1).to(dtype) for part in found.by_parameter], (
+            (layer.activations(seen, dtype), layer.sensitivities(gradient.to(dtype)))
+            for layer, seen, gradient in zip(layers, found.inputs, found.by_layer, strict=True)
         )
 
 

@@ -1,7 +1,7 @@
 """Products with a model's Jacobian, each by the quickest route that agrees with plain autograd."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -56,15 +56,6 @@ def transposed_product(model: nn.Module, x: Inputs, weights: Tensor) -> list[Ten
         return _pull_back(model, outputs(model, x), weights)
 
 
-def jacobian_rows(model: nn.Module, x: Inputs) -> Iterator[list[Tensor]]:
-    """Yield the gradients of each output of each point, by plain autograd."""
-    for point in x.split(1):
-        with torch.enable_grad():
-            values = outputs(model, point)[0].unbind()
-        for value in values:
-            yield _pull_back(model, value, None, retain_graph=True)
-
-
 class Graphs:
     """The autograd graphs of `f` and of `v ↦ Jᵀ v`, whose own backward pass applies `J`."""
 
@@ -101,9 +92,12 @@ def by_second_backward(model: nn.Module, x: Inputs, direction: Parameters) -> Te
 
 def by_rows(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
     """A backward pass for each output of each point."""
-    along = list(direction.values())
-    with differentiable(model):
-        return torch.stack([_dot(row, along) for row in jacobian_rows(model, x)]).view(len(x), -1)
+    along, products = list(direction.values()), []
+    with torch.enable_grad(), differentiable(model):
+        for point in x.split(1):
+            rows = (_pull_back(model, f, None, retain_graph=True) for f in outputs(model, point)[0])
+            products += [_dot(row, along).detach() for row in rows]
+    return torch.stack(products).view(len(x), -1)
 
 
 def holds(route: Route, model: nn.Module, x: Inputs) -> bool:

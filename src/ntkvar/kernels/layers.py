@@ -2,6 +2,7 @@
 
 A dense or convolutional layer applies one matrix at `T` positions, so its gradient is
 `Σ_t δ_t a_tᵀ`: inputs `a` and output sensitivities `δ` say everything about it (eq. 66).
+An embedding is a dense layer on one-hot inputs.
 """
 
 from collections import Counter
@@ -19,7 +20,7 @@ from ntkvar.models.evaluation import outputs
 from ntkvar.models.inputs import Inputs
 from ntkvar.models.parameterised import ScaledConv2d
 
-WeightLayer = nn.Linear | nn.Conv2d
+WeightLayer = nn.Linear | nn.Conv2d | nn.Embedding
 Observer = Callable[[WeightLayer, Tensor, Tensor], Tensor | None]
 
 
@@ -36,7 +37,7 @@ class Layer:
     @property
     def units(self) -> int:
         """Outputs at each position."""
-        return len(self.module.weight)
+        return len(self._as_matrix(self.module.weight))
 
     @property
     def positions(self) -> int:
@@ -46,20 +47,27 @@ class Layer:
     @property
     def has_bias(self) -> bool:
         """Whether a bias is trained."""
-        return self.module.bias is not None and self.module.bias.requires_grad
+        return self._bias is not None and self._bias.requires_grad
 
     @property
     def fan_in(self) -> int:
         """Inputs at each position, the bias's constant included."""
-        return self.module.weight[0].numel() + self.has_bias
+        return self.module.weight.numel() // self.units + self.has_bias
 
-    def prefers_gram(self, n_outputs: int) -> bool:
-        """Whether two Gram matrices cost less, for a pair of points, than their gradients."""
+    def prefers_gram(self, n_outputs: int, allowance: int = 1) -> bool:
+        """Whether a pair of points' Gram matrices cost under `allowance` times their gradients."""
         as_gram = self.positions**2 * (self.fan_in + n_outputs**2 * self.units)
-        return self.positions == 1 or as_gram < n_outputs**2 * self.units * self.fan_in
+        return self.positions == 1 or as_gram < allowance * n_outputs**2 * self.units * self.fan_in
 
-    def activations(self, inputs: Tensor) -> Tensor:
+    def activations(self, inputs: Tensor, dtype: torch.dtype) -> Tensor:
         """Arrange the layer's inputs for `n` points as `(n, positions, fan_in)`."""
+        if isinstance(self.module, nn.Embedding):
+            tokens = inputs.reshape(len(inputs), -1, 1).long()
+            one_hot = tokens.new_zeros(*tokens.shape[:2], self.fan_in, dtype=dtype)
+            if (padding := self.module.padding_idx) is None:
+                return one_hot.scatter_(2, tokens, 1)
+            return one_hot.scatter_(2, tokens, (tokens != padding).to(dtype))
+        inputs = inputs.to(dtype)
         patches = _patches(self.module, inputs) if isinstance(self.module, nn.Conv2d) else inputs
         arranged = inputs.new_empty(len(inputs), self.positions, self.fan_in)
         weighted = self.fan_in - self.has_bias
@@ -76,10 +84,18 @@ class Layer:
 
     def arranged(self, gradient_of: Mapping[Tensor, Tensor]) -> Tensor:
         """Arrange the gradients of the layer's parameters as `δᵀ a` is: `(units, fan_in)`."""
-        parts = [gradient_of[self.module.weight].movedim(1, -1).flatten(1)]
-        if self.module.bias is not None and self.has_bias:
-            parts.append(gradient_of[self.module.bias][:, None])
+        parts = [self._as_matrix(gradient_of[self.module.weight]).movedim(1, -1).flatten(1)]
+        if self._bias is not None and self.has_bias:
+            parts.append(gradient_of[self._bias][:, None])
         return torch.cat(parts, dim=1)
+
+    @property
+    def _bias(self) -> Tensor | None:
+        return getattr(self.module, "bias", None)
+
+    def _as_matrix(self, weight: Tensor) -> Tensor:
+        """Put the units first."""
+        return weight.T if isinstance(self.module, nn.Embedding) else weight
 
 
 def find_layers(model: nn.Module, x: Inputs) -> list[Layer]:
@@ -140,6 +156,10 @@ def _standard_layers(model: nn.Module) -> Iterator[WeightLayer]:
             )
         elif isinstance(module, nn.Linear):
             is_standard = type(module).forward is nn.Linear.forward
+        elif isinstance(module, nn.Embedding):
+            is_standard = type(module).forward is nn.Embedding.forward and not (
+                module.max_norm or module.scale_grad_by_freq
+            )
         else:
             continue
         # Weight normalisation and the like compute the weight from parameters of other names.

@@ -18,7 +18,7 @@ def warn_of_rounding(given: Tensor, cast: Tensor, name: str) -> None:
     narrows = cast.is_floating_point() and given.dtype != cast.dtype
     if not narrows or given.itemsize < cast.itemsize or len(given) < MIN_POINTS:
         return
-    columns = given.reshape(len(given), -1)
+    columns = (given if given.is_floating_point() else given.double()).reshape(len(given), -1)
     low, high = columns.amin(dim=0).double(), columns.amax(dim=0).double()
     size, extent = torch.maximum(low.abs(), high.abs()), high - low
     # A constant may come with noise in its last digits, which nobody misses.

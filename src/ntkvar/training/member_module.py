@@ -1,5 +1,6 @@
 """One member of a variant as an ordinary module, for a user's own training loop."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import torch
@@ -30,6 +31,12 @@ class _Design(Settings):
     variant: Literal["plain", "c", "a", "d"]
     index: Annotated[Integer, Field(ge=0)]
     seed: Integer
+
+
+@dataclass
+class _State:
+    is_checked: bool
+    lacks_statistics: bool
 
 
 def make_member(
@@ -86,9 +93,9 @@ class MemberModule(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.start, self.initial = network, start, initial
-        self._is_checked = False
-        self._lacks_statistics = bool(new_batch_norms(network))
-        if start is not None and initial is not None and not self._lacks_statistics:
+        # Apart from the attributes, which an evaluation puts back as it found them.
+        self._state = _State(is_checked=False, lacks_statistics=bool(new_batch_norms(network)))
+        if start is not None and initial is not None and not self._state.lacks_statistics:
             hold_once(initial, start)
         for fixed in self._fixed():
             fixed.requires_grad_(False)
@@ -96,13 +103,13 @@ class MemberModule(nn.Module):
         self._shared = [p for fixed in self._fixed() for p in fixed.parameters() if p in trained]
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        if self._lacks_statistics and self.training:
+        if self._state.lacks_statistics and self.training:
             # In Python, once, even under torch.compile.
             first = self._first_batch
             (torch.compiler.disable(first) if torch.compiler.is_compiling() else first)(
                 args, kwargs
             )
-        elif not self._is_checked and not torch.compiler.is_compiling():
+        elif not self._state.is_checked and not torch.compiler.is_compiling():
             self._first_batch(args, kwargs)
         if self.start is None:
             return logits_of(self.network(*args, **kwargs))
@@ -128,7 +135,7 @@ class MemberModule(nn.Module):
         for model in (self.network, *self._fixed()):
             with evaluation_mode(model):
                 freeze_statistics(model, x)
-        self._is_checked, self._lacks_statistics = True, False
+        self._state.is_checked, self._state.lacks_statistics = True, False
 
     def _fixed(self) -> list[nn.Module]:
         return [model for model in (self.start, self.initial) if model is not None]
@@ -138,9 +145,9 @@ class MemberModule(nn.Module):
         lengths = {i: len(t) for i, t in enumerate(leaves) if isinstance(t, Tensor) and t.ndim}
         if len(set(lengths.values())) != 1:
             # Which of these arguments have a row for each point, only the model knows.
-            if self._lacks_statistics and self.training:
+            if self._state.lacks_statistics and self.training:
                 raise InputError("The model has a new BatchNorm: pass x to make_member.")
-            self._is_checked = True
+            self._state.is_checked = True
             return
 
         def call(model: nn.Module, tensors: list[Tensor]) -> Any:
@@ -154,7 +161,7 @@ class MemberModule(nn.Module):
                 self.prepare(x)
             else:
                 check_model(self.network, x)
-        self._is_checked = True
+        self._state.is_checked = True
 
 
 def _on_copies(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
