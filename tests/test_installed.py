@@ -8,13 +8,20 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import yaml
 
+from ntkvar.config.base import merge
 from ntkvar.config.load import load_config
+from ntkvar.evaluation.points import SCORES
 from ntkvar.layout import WORKFLOW
 from ntkvar.report.frames import read_csv, read_tidy
 
 pytestmark = pytest.mark.workflow
+
+# On the tutorial's 180 test images and 896 outliers, a guess has an AUROC of 0.5 ± 0.024.
+BEYOND_CHANCE = 0.7
 
 
 @pytest.fixture(scope="module")
@@ -58,18 +65,39 @@ def test_it_writes_the_whole_appendix(shell, tmp_path):
     assert len(read_csv(folder / "comparison.csv")) == 211
 
 
-def test_the_tutorial(shell, tmp_path):
-    page = (WORKFLOW / "docs/tutorial.md").read_text("utf-8")
+@pytest.fixture
+def tutorial(tmp_path):
+    """Saves the tutorial's files, and returns its blocks of commands."""
+    page, commands = (WORKFLOW / "docs/tutorial.md").read_text("utf-8"), []
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
         if language == "sh":
-            shell(code, tmp_path)
+            commands.append(code)
         else:
             (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
+    return commands
+
+
+def test_the_tutorial_detects_outliers(shell, tutorial, tmp_path):
+    for commands in tutorial:
+        if "pretrained" not in commands:
+            shell(commands, tmp_path)
     folder = tmp_path / "paper_outputs/demo"
-    table = read_tidy(folder / "ensembles.csv").pivot(index="row", columns="column", values="mean")
+    table = read_tidy(folder / "outliers.csv").pivot(index="row", columns="column", values="mean")
     assert list(table.index) == ["sgd", "sgd-a", "sgd-c"]
     assert (table["accuracy"] > 90).all()
-    assert table["unknown"].mean() > 0.5  # better than chance
+    assert (table["unknown"] > BEYOND_CHANCE).all()
     assert read_tidy(folder / "sources.csv")["mean"].notna().all()
-    assert "RegNet on three digits" in (folder / "appendix.html").read_text()
-    assert (tmp_path / "ensemble.npz").exists()
+    assert "by more than noise" in (folder / "appendix.html").read_text("utf-8")
+    own = pd.read_csv(tmp_path / "own_loop.csv").set_index(["score", "metric"])
+    assert own.loc[("mutual_information", "auroc"), "value"] > BEYOND_CHANCE
+
+
+def test_the_tutorials_pretrained_model_on_a_few_stand_ins(shell, tutorial, tmp_path):
+    config = yaml.safe_load((tmp_path / "pretrained.yaml").read_text())
+    small = {"data": {"size": 10, "eval_size": 10}, "training": {"epochs": 1}, "variants": ["c"]}
+    small = {"scale": "test", "experiments": {"pretrained": small | {"members": 2}}}
+    (tmp_path / "pretrained.yaml").write_text(yaml.safe_dump(merge(config, small)))
+    (commands,) = (commands for commands in tutorial if "pretrained" in commands)
+    shell(commands.replace("paper_outputs/cpu", "paper_outputs/test"), tmp_path)
+    summary = read_tidy(tmp_path / "paper_outputs/test/pretrained_summary.csv")
+    assert {f"auroc/{score}" for score in SCORES} <= set(summary.dropna(subset="mean")["column"])
