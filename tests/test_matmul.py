@@ -35,13 +35,26 @@ def test_products_are_those_of_float64(m, k, n, left, right, beta, alpha):
     a, b, added = matrix(m, k, left), matrix(k, n, right), matrix(m, n)
     expected = torch.baddbmm(added.double(), a.double(), b.double(), beta=beta, alpha=alpha)
     found = matmul.baddbmm(added, a, b, beta=beta, alpha=alpha)
+    plain, total, product = matmul.mm(a[0], b[0]), added[0].clone(), a[0].double() @ b[0].double()
+    matmul.addmm_(total, a[0], b[0])
+    layer = matmul.linear(a[0], b[0].T, added[0, 0])
+    for result in (plain, total - added[0], layer - added[0, 0]):
+        torch.testing.assert_close(result.double(), product, rtol=0, atol=5e-5)
     matmul.baddbmm_(added, a, b, beta=beta, alpha=alpha)
     for result in (found, added):
         torch.testing.assert_close(result.double(), expected, rtol=0, atol=5e-5)
     assert a.equal(matrix(m, k))
 
 
-def test_a_dense_network_takes_the_same_steps_by_either_library():
+def test_gradients_and_autocast_are_kept():
+    x, weight = matrix(4, 5)[0], matrix(3, 5)[0].requires_grad_()
+    matmul.linear(x, weight, None).sum().backward()
+    torch.testing.assert_close(weight.grad, x.sum(dim=0).expand(3, 5))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        assert matmul.linear(x, weight, None).dtype == torch.bfloat16
+
+
+def test_a_dense_network_is_trained_alike_by_either_library():
     x = matrix(300, 200)[0]
 
     def predictions(regime):
@@ -49,7 +62,7 @@ def test_a_dense_network_takes_the_same_steps_by_either_library():
         training = Training(learning_rate=0.02, batch_size=100, epochs=5)
         return trainer.train("c", regime, 0, training).predict(x)
 
-    for regime in ("gd", "sgd"):
+    for regime in ("gd", "sgd", "lin"):
         with patch.object(matmul, "USES_ONEDNN", False):
             expected = predictions(regime)
         with patch.object(matmul, "_by_onednn", wraps=matmul._by_onednn) as onednn:

@@ -1,17 +1,38 @@
 """Large float32 products on a CPU by oneDNN, which torch ships but does not use for them.
 
 torch calls MKL, which leaves AVX-512 unused on AMD's processors and is then half as fast. The
-choice depends on the processor and the shapes alone, so bits repeat. No gradient passes through.
+choice depends on the processor and the shapes alone, so bits repeat.
 """
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-# Under this many multiplications, or with a shorter side, calling oneDNN gains nothing.
+# Under this many multiplications, or with a narrower result, calling oneDNN gains nothing.
 LEAST_WORK, SHORTEST_SIDE = 2**21, 32
 USES_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
+
+
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    """Return the product of two matrices."""
+    return _by_onednn(a[None], b[None], 1)[0] if _prefers_onednn(a[None], b[None]) else a @ b
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Return a dense layer's outputs."""
+    if x.ndim != 2 or not _prefers_onednn(x[None], weight.T[None]):
+        return functional.linear(x, weight, bias)
+    return mm(x, weight.T) if bias is None else mm(x, weight.T).add_(bias)
+
+
+def addmm_(total: Tensor, a: Tensor, b: Tensor) -> None:
+    """Add the product of two matrices to `total`."""
+    if _prefers_onednn(a[None], b[None]):
+        total.add_(mm(a, b))
+    else:
+        total.addmm_(a, b)
 
 
 def baddbmm(added: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -36,8 +57,11 @@ def _prefers_onednn(a: Tensor, b: Tensor) -> bool:
         USES_ONEDNN
         and (a.is_cpu, a.dtype, len(a)) == (True, torch.float32, 1)
         and a.numel() * b.shape[2] >= LEAST_WORK
-        and min(*a.shape[1:], b.shape[2]) >= SHORTEST_SIDE
+        and min(a.shape[1], b.shape[2]) >= SHORTEST_SIDE
         and (b.is_contiguous() or b.mT.is_contiguous())
+        # The operator has no derivative, and autocast does not know it.
+        and not (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad))
+        and not torch.is_autocast_enabled("cpu")
     )
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ntkvar.kernels.features import Features
+from ntkvar.matmul import mm
 
 
 class DenseKernel:
@@ -22,6 +23,6 @@ class DenseKernel:
         for delta, factors in self._layers:
             moved = (vector.view(len(delta), 1, -1) @ delta).squeeze(1)
             for factor in factors:
-                moved = factor @ moved
+                moved = mm(factor, moved)
             total += (moved[:, None] @ delta.mT).flatten()
         return total

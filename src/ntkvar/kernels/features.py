@@ -10,6 +10,7 @@ from ntkvar.kernels.derivatives import Differentiate, all_at_once, one_by_one
 from ntkvar.kernels.jacobian import transposed_product
 from ntkvar.kernels.layers import Layer, WeightLayer, find_layers
 from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
+from ntkvar.matmul import addmm_, mm
 from ntkvar.models.evaluation import MEGABYTE, count_outputs, trainable
 from ntkvar.models.inputs import Inputs, Shapes, point_shapes
 from ntkvar.models.plain import is_plain
@@ -55,13 +56,13 @@ class Features:
     def add_kernel(self, other: "Features", block: Tensor) -> None:
         """Add the kernel between these points and `other`'s to `block`, `(n·C, m·C)`."""
         for left, right in zip(self.gradients, other.gradients, strict=True):
-            block.addmm_(left, right.T)
+            addmm_(block, left, right.T)
         for (a, delta), (other_a, other_delta) in zip(self.factored, other.factored, strict=True):
             positions, n, m = len(other_a), a.shape[1], other_a.shape[1]
             by_point = block.view(n, -1, m, len(block) // n)
             for t in range(len(a)):
-                inputs = (a[t] @ other_a.flatten(0, 1).T).view(n, 1, positions, m, 1)
-                sensitivities = delta[t] @ other_delta.flatten(0, 1).T
+                inputs = mm(a[t], other_a.flatten(0, 1).T).view(n, 1, positions, m, 1)
+                sensitivities = mm(delta[t], other_delta.flatten(0, 1).T)
                 sensitivities = sensitivities.view(n, -1, positions, m, by_point.shape[-1])
                 for u in range(positions):
                     by_point.addcmul_(inputs[:, :, u], sensitivities[:, :, u])
@@ -220,7 +221,7 @@ def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
             gradients = torch.cat([_outer_sums(d[..., some], a).flatten(1) for a, d in layer])
             gradients = gradients.view(rows, -1)
             for panel in panels:
-                kernel[panel, panel.start :].addmm_(gradients[panel], gradients[panel.start :].T)
+                addmm_(kernel[panel, panel.start :], gradients[panel], gradients[panel.start :].T)
             del gradients
     for panel in panels:
         kernel[panel.stop :, panel] = kernel[panel, panel.stop :].T

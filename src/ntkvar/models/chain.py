@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
-from torch.nn import functional
 
+from ntkvar.matmul import linear
 from ntkvar.models.activations import WITH_DERIVATIVE
 from ntkvar.models.memory_layout import ChannelsLast
 from ntkvar.models.parameterised import NormalLinear, Scale, ScaledConv2d
@@ -49,7 +49,9 @@ def push_forward(
         elif type(layer) in _LINEAR_MAPS:
             values, step = layer(values), partial(_through_map, layer)
         else:
-            values, step = layer(values), partial(_through_weights, name, layer, values)
+            step = partial(_through_weights, name, layer, values)
+            is_dense = type(layer) in DENSE
+            values = linear(values, layer.weight, layer.bias) if is_dense else layer(values)
         if directions:
             steps.append(step)
     tangents = []
@@ -71,7 +73,7 @@ def _through_weights(
     def apply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if isinstance(layer, ScaledConv2d):
             return layer._conv_forward(x, weight * layer.factor, bias)
-        return functional.linear(x, weight, bias)
+        return linear(x, weight, bias)
 
     moved = apply(inputs, direction[f"{name}.weight"], direction.get(f"{name}.bias"))
     return moved if tangent is None else moved.add_(apply(tangent, layer.weight, None))
