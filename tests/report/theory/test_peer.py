@@ -1,5 +1,7 @@
 """The verdict on our differences from neural-tangents, without its environment."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from ntkvar.config.load import load_config
@@ -13,6 +15,12 @@ CHECK = load_config({}).experiments["neural_tangents"]
 def test_rounding_agrees(tmp_path):
     write_peer_check(tmp_path / "check", CHECK, {"MLP": {"kernel": 1e-12}}, [])
     assert read_csv(tmp_path / "check.csv")["verdict"].tolist() == ["agrees"]
+
+
+def test_its_csv_names_a_stand_in(tmp_path):
+    tasks = iter([SimpleNamespace(stand_in=True, notes=[])])
+    write_peer_check(tmp_path / "check", CHECK, {"MLP": {"kernel": 0.0}}, tasks)
+    assert (tmp_path / "check.csv").read_text().endswith(",agrees,stand-in\n")
 
 
 @pytest.mark.parametrize("difference", [2e-6, float("nan")])

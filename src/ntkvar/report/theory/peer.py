@@ -29,11 +29,13 @@ def write_peer_check(
     lines = [(n, quantity, f"{v:.1e}", f"{TOLERANCE:.0e}", "agrees") for n, quantity, v in found]
     columns = ["network", "quantity", "relative difference", "tolerance", "verdict"]
     write_csv(f"{stem}.csv", pd.DataFrame(lines, columns=columns))
+    tasks = list(tasks)
     Record(
         name=stem.name,
         title=check.title,
         caption=check.caption,
         setting=None,
+        stand_in=any(task.stand_in for task in tasks),
         notes=list(dict.fromkeys(note for task in tasks for note in task.notes)),
         tables={stem.name: ""},
     ).save(f"{stem}.json")
