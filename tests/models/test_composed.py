@@ -161,7 +161,7 @@ PARTS = SOUND | UNSOUND
 
 
 def compose(names):
-    parts = [module for name in names for module in (PARTS[name](), nn.Tanh())]
+    parts = [module for name in names for module in (PARTS[name](), nn.GELU())]
     return nn.Sequential(*parts, nn.Linear(WIDTH, 2, dtype=torch.float64))
 
 
