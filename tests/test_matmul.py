@@ -5,9 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ntkvar import matmul
+from ntkvar import empirical_ntk, matmul
 from ntkvar.config.training import Training
-from ntkvar.models.parameterised import mlp
+from ntkvar.models.draws import draw_model
+from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.training.members import MemberTrainer
 
 pytestmark = pytest.mark.skipif(
@@ -52,6 +53,16 @@ def test_gradients_and_autocast_are_kept():
     torch.testing.assert_close(weight.grad, x.sum(dim=0).expand(3, 5))
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         assert matmul.linear(x, weight, None).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("memory_mb", [1024, 2])
+def test_a_kernel_is_that_of_float64(outputs, memory_mb):
+    model = draw_model(lambda: cnn([3, 8, 8], outputs, width=48, depth=3), 0)
+    x = matrix(6, 3 * 8 * 8).view(6, 3, 8, 8)
+    found = empirical_ntk(model, x, memory_mb=memory_mb).double()
+    expected = empirical_ntk(model.double(), x)
+    assert (found - expected).norm() < 1e-6 * expected.norm()
 
 
 def test_a_dense_network_is_trained_alike_by_either_library():

@@ -17,19 +17,19 @@ USES_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
 
 def mm(a: Tensor, b: Tensor) -> Tensor:
     """Return the product of two matrices."""
-    return _by_onednn(a[None], b[None], 1)[0] if _prefers_onednn(a[None], b[None]) else a @ b
+    return _by_onednn(a[None], b[None], 1)[0] if prefers_onednn(a[None], b[None]) else a @ b
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Return a dense layer's outputs."""
-    if x.ndim != 2 or not _prefers_onednn(x[None], weight.T[None]):
+    if x.ndim != 2 or not prefers_onednn(x[None], weight.T[None]):
         return functional.linear(x, weight, bias)
     return mm(x, weight.T) if bias is None else mm(x, weight.T).add_(bias)
 
 
 def addmm_(total: Tensor, a: Tensor, b: Tensor) -> None:
     """Add the product of two matrices to `total`."""
-    if _prefers_onednn(a[None], b[None]):
+    if prefers_onednn(a[None], b[None]):
         total.add_(mm(a, b))
     else:
         total.addmm_(a, b)
@@ -37,7 +37,7 @@ def addmm_(total: Tensor, a: Tensor, b: Tensor) -> None:
 
 def baddbmm(added: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """Return `torch.baddbmm` of the same arguments, up to rounding."""
-    if not _prefers_onednn(a, b):
+    if not prefers_onednn(a, b):
         return torch.baddbmm(added, a, b, beta=beta, alpha=alpha)
     product = _by_onednn(a, b, alpha)
     return product.add_(added, alpha=beta) if beta else product
@@ -45,14 +45,14 @@ def baddbmm(added: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: floa
 
 def baddbmm_(total: Tensor, a: Tensor, b: Tensor, *, beta: float, alpha: float) -> None:
     """Do as `total.baddbmm_` does, up to rounding."""
-    if _prefers_onednn(a, b):
+    if prefers_onednn(a, b):
         torch.add(_by_onednn(a, b, alpha), total, alpha=beta, out=total)
     else:
         total.baddbmm_(a, b, beta=beta, alpha=alpha)
 
 
-def _prefers_onednn(a: Tensor, b: Tensor) -> bool:
-    # Products that are large enough come one at a time.
+def prefers_onednn(a: Tensor, b: Tensor) -> bool:
+    """Whether it gets this batch of products. Those that are large enough come one at a time."""
     return (
         USES_ONEDNN
         and (a.is_cpu, a.dtype, len(a)) == (True, torch.float32, 1)

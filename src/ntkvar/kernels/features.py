@@ -10,7 +10,7 @@ from ntkvar.kernels.derivatives import Differentiate, all_at_once, one_by_one
 from ntkvar.kernels.jacobian import transposed_product
 from ntkvar.kernels.layers import Layer, WeightLayer, find_layers
 from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
-from ntkvar.matmul import addmm_, mm
+from ntkvar.matmul import addmm_, mm, prefers_onednn
 from ntkvar.models.evaluation import MEGABYTE, count_outputs, trainable
 from ntkvar.models.inputs import Inputs, Shapes, point_shapes
 from ntkvar.models.plain import is_plain
@@ -230,10 +230,14 @@ def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
 def _outer_sums(delta: Tensor, a: Tensor) -> Tensor:
     """Return each point's and output's gradient, `Σ_t δ_t a_tᵀ`."""
     points, n_outputs, _, units = delta.shape
-    if n_outputs == 1 or not delta.is_cpu:
+    by_onednn = prefers_onednn(delta[0, :1].mT, a[:1])
+    if not by_onednn and (n_outputs == 1 or not delta.is_cpu):
         return delta.mT.flatten(1, 2) @ a
     # One batched product would first copy every δ, which costs a CPU more than this loop.
     sums = a.new_empty(points, n_outputs, units, a.shape[-1])
     for point in range(points):
-        torch.bmm(delta[point].mT, a[point].expand(n_outputs, -1, -1), out=sums[point])
+        if by_onednn:
+            sums[point] = mm(delta[point].mT.flatten(0, 1), a[point]).view_as(sums[point])
+        else:
+            torch.bmm(delta[point].mT, a[point].expand(n_outputs, -1, -1), out=sums[point])
     return sums
