@@ -139,10 +139,12 @@ def descend_together(
             places.append(place)
         else:
             pending.append((_Iteration(residual.double(), _rounding(residual)), [place]))
-    progress = Progress("Lanczos iterations", TYPICAL_ITERATIONS)
+    progress = None
     while pending:
         active = pending if at_once else pending[:1]
         vectors = products([iteration.newest for iteration, _ in active])
+        # The first product may have formed the kernel, which says nothing of the time left.
+        progress = progress or Progress("Lanczos iterations", TYPICAL_ITERATIONS, done=1)
         for (iteration, places), vector in zip(active, vectors, strict=True):
             if not (space := iteration.grow(vector)):
                 continue
