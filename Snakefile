@@ -8,11 +8,8 @@ report: "workflow/report/workflow.rst"
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
-include: "workflow/rules/ensembles.smk"
-include: "workflow/rules/theory.smk"
-include: "workflow/rules/pnc.smk"
-include: "workflow/rules/shortcuts.smk"
-include: "workflow/rules/calibration.smk"
+include: "workflow/rules/experiments.smk"
+include: "workflow/rules/neural_tangents.smk"
 include: "workflow/rules/appendix.smk"
 
 
@@ -25,7 +22,7 @@ rule all:
 rule setup:
     """Do all that needs a network, for clusters whose compute nodes have none."""
     input:
-        setup_files(),
+        setup_files,
 
 
 onstart:

@@ -15,13 +15,15 @@ from benchmarks.problems import SEED, conditions, factory_of, tensors_of, traini
 from benchmarks.sides import Machine, Side, Workers
 from benchmarks.worker import Inputs, Work
 from ntkvar.config.data import DataSettings
-from ntkvar.config.member import MemberSpec
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.data.prepared import Dataset
-from ntkvar.jobs.compute import Compute
-from ntkvar.jobs.members import train_members
+from ntkvar.experiments.ensembles.compute import train_members
+from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.kernels.products import Linearisation
 from ntkvar.models.draws import draw_model
+from ntkvar.runtime.device import Compute
+from ntkvar.runtime.store import Store
+from ntkvar.runtime.work import Work as Job
 from ntkvar.training.lanczos import lanczos
 
 __all__ = ["conditions"]
@@ -83,6 +85,8 @@ def job(inputs: Inputs, device: str) -> Work:
 
     def work() -> np.ndarray:
         with tempfile.TemporaryDirectory() as store:
-            return train_members(specs, datasets, compute, Path(store), np.inf)[-1].test
+            units = {spec.name: spec for spec in specs}
+            results = train_members(Job(units, compute, Store(Path(store)), datasets))
+            return results[specs[-1].name].arrays["0"]
 
     return work

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.worker import Inputs, Work
-from ntkvar.peer.adapter import Network, load
+from ntkvar.experiments.neural_tangents.adapter import Network, load
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from benchmarks.worker import Inputs
 from ntkvar.config.training import ModelSettings, Training
 from ntkvar.devices import repeatable, resolve_device
-from ntkvar.jobs.compute import tune_process
 from ntkvar.models.factory import ModelFactory, model_factory
+from ntkvar.runtime.device import tune_process
 
 SEED = 0
 # Dropout at this rate costs what it always does and drops nothing, so the sides' results agree.

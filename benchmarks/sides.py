@@ -13,7 +13,7 @@ from typing import Any, Self
 from benchmarks.cases import OURS, Case
 from ntkvar.errors import NtkvarError
 from ntkvar.layout import PACKAGE, WORKFLOW
-from ntkvar.peer.environment import environment_python
+from ntkvar.runtime.environment import environment_python
 
 JAX_MODULE = "benchmarks.jax_peers"
 

@@ -14,9 +14,9 @@ from benchmarks.problems import SEED, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision, repeatable, resolve_device
-from ntkvar.jobs.compute import tune_process
 from ntkvar.models.draws import draw_model, freeze_statistics
 from ntkvar.models.memory_layout import reorder_filters
+from ntkvar.runtime.device import tune_process
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import PADDING, Batches, send
 

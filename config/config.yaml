@@ -18,3 +18,6 @@ threads: 1
 jobs_per_gpu: 1
 memory_mb: null
 checkpoint_minutes: 5
+
+reuse: exact
+keep_weights: true

@@ -1,7 +1,7 @@
 """Build the environment of neural-tangents, unless the cache has it."""
 
-from ntkvar.jobs.context import job
-from ntkvar.peer.environment import environment_python
+from ntkvar.runtime.context import job
+from ntkvar.runtime.environment import environment_python
 from ntkvar.storage import write_text
 
 with job(snakemake.log[0]):

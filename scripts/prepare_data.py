@@ -2,8 +2,8 @@
 
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.prepare import prepare
-from ntkvar.jobs.context import job
 from ntkvar.progress import logger
+from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):
     dataset, (data_dir, cache_dir) = snakemake.params.dataset, snakemake.params.folders

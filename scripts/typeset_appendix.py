@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ntkvar.jobs.context import job
 from ntkvar.report.typeset import typeset
+from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):
     typeset(Path(snakemake.output[0]).parent)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ntkvar.jobs.context import job
 from ntkvar.progress import logger
 from ntkvar.report.appendix import write_appendix
 from ntkvar.report.folder import load_records
 from ntkvar.report.typeset import missing_tex, why_left_out
+from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):
     folder = Path(snakemake.output[0]).parent

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from ntkvar.cli.main import main
+from ntkvar.experiments.rejudge import rejudge
 from ntkvar.layout import PUBLISHED, WORKFLOW
 from ntkvar.report.claims import gather_claims, outcomes
 from ntkvar.report.comparison import compare
@@ -15,7 +16,6 @@ from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv, write_csv
 from ntkvar.report.overview import summary
 from ntkvar.report.provenance import Provenance
-from ntkvar.report.rejudge import rejudge
 
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]

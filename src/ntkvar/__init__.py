@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ntkvar.evaluation.ensemble import evaluate_ensemble
     from ntkvar.evaluation.predictions import evaluate_predictions
+    from ntkvar.experiments.ensembles.trained import load_ensemble
     from ntkvar.kernels.empirical import empirical_ntk
     from ntkvar.pnc.regressor import PNCRegressor
     from ntkvar.training.ensemble import Ensemble
@@ -19,6 +20,7 @@ __all__ = [
     "empirical_ntk",
     "evaluate_ensemble",
     "evaluate_predictions",
+    "load_ensemble",
     "make_member",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "empirical_ntk": "ntkvar.kernels.empirical",
     "evaluate_ensemble": "ntkvar.evaluation.ensemble",
     "evaluate_predictions": "ntkvar.evaluation.predictions",
+    "load_ensemble": "ntkvar.experiments.ensembles.trained",
     "make_member": "ntkvar.training.member_module",
 }
 

@@ -6,3 +6,4 @@ PACKAGE = Path(__file__).resolve().parent
 _BUNDLED = PACKAGE / "_workflow"
 WORKFLOW = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parents[1]
 PUBLISHED = WORKFLOW / "paper_outputs" / "published.csv"
+NEURAL_TANGENTS_PINS = WORKFLOW / "envs" / "neural-tangents.txt"

@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntkvar.config.ensembles import EnsembleTable
+from ntkvar.experiments.ensembles.settings import EnsembleTable
 
 BLOCK = {"model": {"architecture": "mlp"}, "data": {"train": "mnist"}, "variants": ["plain", "c"]}
 
 
 def planned(**changes):
     table = EnsembleTable.parse(BLOCK | changes)
-    return [spec for job in table.jobs() for spec in job]
+    return [spec for batch in table.batches() for spec in batch.values()]
 
 
 @given(members=st.integers(2, 25), per_job=st.integers(1, 30))

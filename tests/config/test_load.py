@@ -128,12 +128,7 @@ def test_rows_keeps_those_rows_and_their_members(scale):
     assert list(some.experiments["table5"].rows()) == ["lin-a"]
     assert some.why_skipped("table8") == "table8 is left out by rows=lin-a,gd."
     members = [
-        {
-            m.model_dump_json()
-            for job in c.experiments["table6"].jobs()
-            for m in job
-            if m.row == "gd"
-        }
+        {m.model_dump_json() for m in c.experiments["table6"].units().values() if m.row == "gd"}
         for c in (whole, some)
     ]
     assert members[0] == members[1] != set()
@@ -156,6 +151,6 @@ def test_an_unknown_row_is_named():
 def test_the_precision_reaches_all_training_that_states_none(settings, expected):
     stated = {**OWN, "training": {"precision": "float32"}}
     found = load_config({**settings, "experiments": {"own": OWN, "stated": stated}}).experiments
-    assert found["own"].jobs()[0][0].training.precision == expected
+    assert found["own"].regimes["sgd"].training.precision == expected
     assert found["table3"].panels["deep"].training.precision == expected
-    assert found["stated"].jobs()[0][0].training.precision == "float32"
+    assert found["stated"].regimes["sgd"].training.precision == "float32"

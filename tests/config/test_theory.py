@@ -1,8 +1,8 @@
 import pytest
 
 from ntkvar.config.load import load_config
-from ntkvar.config.theory_workload import job_megabytes, job_minutes
 from ntkvar.errors import InputError
+from ntkvar.runtime.cost import job_limits
 
 
 def panel(**changes):
@@ -39,8 +39,7 @@ def test_settings_that_cannot_run_are_named(name, changes, message):
 def test_a_cell_is_the_same_whatever_the_title_the_other_widths_or_the_grouping():
     def cells(**changes):
         study = load_config({"scale": "test", "experiments": {"figure4": changes}})
-        jobs = study.experiments["figure4"].jobs()
-        return {name: cell for job in jobs.values() for name, cell in job.items()}
+        return study.experiments["figure4"].units()
 
     few = cells(**panel(curves=[curve()]))
     more = cells(cells_per_job=1, **panel(title="Other", curves=[curve(widths=[32, 16, 8])]))
@@ -52,10 +51,10 @@ def test_a_wider_cell_asks_for_more_time_and_memory():
     curves = [{"depth": 5, "size": 200, "widths": [64, 16384]}]
     figure = {"cells_per_job": 1, "panels": {"mlp_mnist": {"curves": curves}}}
     config = load_config({"scale": "paper", "experiments": {"figure4": figure}})
-    jobs = config.experiments["figure4"].jobs()
-    narrow, wide = (jobs[f"mlp_mnist-L5-{width}"].values() for width in (64, 16384))
-    for estimate, setting in ((job_minutes, True), (job_megabytes, 1024)):
-        small, large = (
-            estimate("decomposition", c, config.datasets, setting) for c in (narrow, wide)
-        )
-        assert large > 2 * small
+    study = config.experiments["figure4"]
+    cells = [cell for name, cell in study.units().items() if name.startswith("mlp_mnist-L5-")]
+    small, large = (
+        job_limits([study.steps[0].demand(cell, config.datasets)], False, 256)
+        for cell in (cells[0], cells[-1])
+    )
+    assert all(more > 2 * less for less, more in zip(small, large, strict=True))

@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ntkvar.config.ensembles import Score
 from ntkvar.errors import InputError
 from ntkvar.evaluation import points
 from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES, describe_points
 from ntkvar.evaluation.predictions import evaluate_predictions
 from ntkvar.evaluation.sampling import jackknife_subsets
+from ntkvar.experiments.ensembles.settings import Score
 
 
 def by_definition(members):

@@ -8,7 +8,7 @@ from torch import nn
 
 from ntkvar import Ensemble, PNCRegressor
 from ntkvar.errors import InputError
-from ntkvar.jobs.pnc.formulas import exact_terms
+from ntkvar.experiments.pnc.formulas import exact_terms
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.models.parameterised import mlp
 from ntkvar.pnc import variance

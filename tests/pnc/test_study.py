@@ -1,3 +1,4 @@
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -7,16 +8,22 @@ import torch
 import yaml
 
 from ntkvar.config.base import merge
-from ntkvar.config.pnc import Grid, GridCell, Intervals, PncStudy, dump_parts, parse_parts
 from ntkvar.errors import InputError
-from ntkvar.jobs.pnc.run import run_parts
-from ntkvar.report.pnc.claims import judge_claims
-from ntkvar.report.pnc.study import write_study
-from ntkvar.report.pnc.tables import load_results, make_tables
+from ntkvar.experiments.pnc.claims import judge_claims
+from ntkvar.experiments.pnc.compute import measure_part
+from ntkvar.experiments.pnc.report import write_study
+from ntkvar.experiments.pnc.settings import (
+    Grid,
+    GridCell,
+    Intervals,
+    PncStudy,
+)
+from ntkvar.experiments.pnc.tables import make_tables
+from ntkvar.experiments.rejudge import rejudge
 from ntkvar.report.record import Record
-from ntkvar.report.rejudge import rejudge
+from ntkvar.runtime.device import Compute
 
-CPU = torch.device("cpu")
+CPU = Compute(0, torch.device("cpu"), 1, 1024)
 SCALES = yaml.safe_load((Path(__file__).parents[2] / "config/experiments/pnc.yaml").read_bytes())
 
 
@@ -24,21 +31,28 @@ def settings(scale="test", **changes):
     return PncStudy.parse(merge(merge(SCALES["paper"], SCALES[scale]), changes))
 
 
-def run(study, folder):
-    for job, parts in study.jobs().items():
-        run_parts(parse_parts(dump_parts(parts)), 0, CPU, folder / f"{job}.npz")
-    write_study("pnc", study, sorted(folder.glob("*.npz")), folder / "out")
-    return folder / "out"
+def computed(study):
+    return {name: measure_part(part, None, CPU).arrays for name, part in study.units().items()}
+
+
+def write(study, results, folder):
+    write_study("pnc", study, results, folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
-def outputs(tmp_path_factory):
-    return run(settings(), tmp_path_factory.mktemp("study"))
+def first_results():
+    return computed(settings())
+
+
+@pytest.fixture(scope="module")
+def outputs(first_results, tmp_path_factory):
+    return write(settings(), first_results, tmp_path_factory.mktemp("study"))
 
 
 @pytest.fixture
-def results(outputs):
-    return load_results(outputs.parent.glob("*.npz"))
+def results(first_results):
+    return copy.deepcopy(first_results)
 
 
 def test_writes_what_it_declares_and_says_what_was_reduced(outputs):
@@ -54,7 +68,8 @@ def test_writes_what_it_declares_and_says_what_was_reduced(outputs):
 
 
 def test_the_grouping_into_jobs_changes_no_byte(outputs, tmp_path):
-    again = run(settings(parts_per_job=1, grid={"runs_per_part": 1}), tmp_path)
+    study = settings(parts_per_job=1, grid={"runs_per_part": 1})
+    again = write(study, computed(study), tmp_path)
     for path in outputs.iterdir():
         assert (again / path.name).read_bytes() == path.read_bytes(), path.name
 
@@ -130,11 +145,10 @@ def test_too_few_repeats_decide_nothing(outputs):
     assert {(c.number, c.verdict) for c in claims} == {(8, "inconclusive"), (9, "fails")}
 
 
-def test_the_grid_runs_on_trained_networks_and_records_those_cut_short(tmp_path):
+def test_the_grid_runs_on_trained_networks_and_records_those_cut_short():
     intervals = Intervals(form="trained", refits=2, width_per_point=4, max_steps=15)
     cell = GridCell(intervals=intervals, dimension=2, points=8, runs=(0, 1))
-    run_parts({"cell": cell}, 0, CPU, tmp_path / "cell.npz")
-    arrays = load_results([tmp_path / "cell.npz"])["cell"]
+    arrays = measure_part(cell, None, CPU).arrays
     assert (np.diff(arrays["ends"]) > 0).all()
     assert not arrays["converged"][:, 0].any()
 

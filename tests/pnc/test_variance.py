@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.errors import InputError
-from ntkvar.jobs.pnc.formulas import exact_terms
+from ntkvar.experiments.pnc.formulas import exact_terms
 from ntkvar.pnc import variance
 from ntkvar.pnc.recovery import recover_smoother
 from ntkvar.pnc.synthetic import standardised_sines

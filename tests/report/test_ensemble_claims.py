@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ntkvar.report.ensembles.claims import Judge, judge_table
+from ntkvar.experiments.ensembles.claims import Judge, judge_table
 
 SETS = ("fashion_mnist", "emnist", "kmnist")
 

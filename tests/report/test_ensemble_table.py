@@ -10,18 +10,18 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import ttest_ind
 
-from ntkvar.config.ensembles import EnsembleTable
 from ntkvar.data.predictions import Predictions, load_predictions
 from ntkvar.errors import DataError, InputError
+from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.predictions import evaluate_predictions
+from ntkvar.experiments.ensembles.report import significant_cells, write_ensemble_table
+from ntkvar.experiments.ensembles.rows import gather_rows
+from ntkvar.experiments.ensembles.scores import summarise
+from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.experiments.rejudge import rejudge
 from ntkvar.report.appendix import write_appendix
-from ntkvar.report.ensembles.members import gather_rows
-from ntkvar.report.ensembles.metrics import auroc
-from ntkvar.report.ensembles.scores import summarise
-from ntkvar.report.ensembles.summary import significant_cells, write_ensemble_table
 from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv, read_tidy
-from ntkvar.report.rejudge import rejudge
 
 NAME = "50% <b>_x"
 PAPER = {
@@ -58,8 +58,7 @@ def members(table=TABLE):
             stand_in=False,
             notes=[],
         )
-        for job in table.jobs()
-        for spec in job
+        for spec in table.units().values()
     ]
 
 

@@ -12,19 +12,19 @@ from ntkvar.config.load import load_config
 from ntkvar.data.measurements import Measurement
 from ntkvar.data.predictions import Predictions
 from ntkvar.errors import DataError, InputError
-from ntkvar.jobs.provenance import describe_run, record_origin, write_provenance
+from ntkvar.experiments.ensembles import report as summary
+from ntkvar.experiments.rejudge import rejudge
+from ntkvar.experiments.theory import sweeps
+from ntkvar.experiments.theory.run import Run
 from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare
-from ntkvar.report.ensembles import summary
 from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv, write_csv
-from ntkvar.report.merge import figures
+from ntkvar.report.merge import experiment as merging
 from ntkvar.report.merge.folders import merge_folders
 from ntkvar.report.provenance import Provenance
 from ntkvar.report.record import Record
-from ntkvar.report.rejudge import rejudge
-from ntkvar.report.theory import training
-from ntkvar.report.theory.run import Run
+from ntkvar.runtime.provenance import describe_run, record_origin, write_provenance
 
 RELEASED = Path(__file__).parent / "released/outputs"
 SPREADS = {"plain": 2.0, "c": 1.0, "a": 4.0}
@@ -42,13 +42,13 @@ def blank_figures():
         Path(f"{stem}.pdf").write_bytes(words.encode() + b"%%EOF\n")
 
     with pytest.MonkeyPatch.context() as patch:
-        for module in (summary, training, figures):
+        for module in (summary, sweeps, merging):
             patch.setattr(module, "save_figure", save)
         yield
 
 
 def sign(folder, name, config, given):
-    record_origin(folder, name, folder, **describe_run(config, given, name))
+    record_origin(folder, name, **describe_run(config, given, name))
     return folder
 
 
@@ -74,7 +74,7 @@ def table(folder, name="table5", changes=None, spreads=SPREADS, stand_in=False, 
             notes=[f"From {folder.name}."],
         )
 
-    members = [member(spec) for job in block.jobs() for spec in job]
+    members = [member(spec) for spec in block.units().values()]
     names = {"kmnist": ("KMNIST", "KMNIST")}
     summary.write_ensemble_table(folder / name, block, config.paper[name], members, names)
     return sign(folder, name, config, given)
@@ -89,9 +89,9 @@ def sweep(folder, name, power, panels, **given):
             {"change": np.array([0.99, 1.01]) * cell.model.width**power},
             remarks=[f"from {folder.name}"] * (cell.model.width == 512),
         )
-        for key, cell in study.cells().items()
+        for key, cell in study.units().items()
     }
-    training.write_kernel_change(Run(folder / name, study, config.paper[name], cells, 0))
+    sweeps.write_kernel_change(Run(folder / name, study, config.paper[name], cells, 0))
     return sign(folder, name, config, given)
 
 

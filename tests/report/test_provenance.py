@@ -8,9 +8,8 @@ import yaml
 
 from ntkvar.cli.main import main
 from ntkvar.config.load import load_config
-from ntkvar.jobs.provenance import commit_of, describe_run, record_origin, write_provenance
 from ntkvar.report.provenance import Origin, Provenance
-from ntkvar.storage import write_json
+from ntkvar.runtime.provenance import commit_of, describe_run, record_origin, write_provenance
 
 
 def test_it_holds_no_local_path(tmp_path):
@@ -40,15 +39,24 @@ def test_the_command_gives_the_same_settings_again():
     assert list(again.run.experiments) == ["table6"]
 
 
-def test_only_the_experiments_own_jobs_name_its_device(run_folder, tmp_path):
-    for log, used in {
-        "train/table6-0": {"device": "card", "cuda": "13"},
-        "train/table6-9": {"device": "CPU of an earlier run"},
-        "train/table60-0": {"device": "another card", "cuda": "13"},
-    }.items():
-        write_json(tmp_path / f"logs/{log}.device.json", used)
-    record_origin(run_folder(), "table6", tmp_path, [], "cuda")
-    assert Provenance.load(tmp_path / "run", "table6").of("lin").device == "card"
+def test_it_lists_once_each_commit_and_device_that_made_the_units(run_folder):
+    def maker(commit, device):
+        conditions = {"device": device, "torch": "2"}
+        return {
+            "commit": commit,
+            "conditions": conditions,
+            "device": {"device": device},
+            "versions": {},
+        }
+
+    folder = run_folder()
+    record_origin(folder, "table6", [maker("b", "cuda"), maker("a", "cpu"), maker("b", "cuda")])
+    origin = Provenance.load(folder, "table6").of("lin")
+    assert origin.device == "cpu, cuda"
+    assert [(unit["commit"], unit["device"]) for unit in origin.units] == [
+        ("a", "cpu"),
+        ("b", "cuda"),
+    ]
 
 
 def test_it_never_describes_a_table_that_was_written_after_it(run_folder):

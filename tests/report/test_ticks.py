@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ntkvar.experiments.ensembles.detection import detection_figure
+from ntkvar.experiments.pnc.figures import make_figures
+from ntkvar.experiments.theory.sweeps import KERNEL_CHANGE, sweep_figure
 from ntkvar.layout import WORKFLOW
-from ntkvar.report.ensembles.detection import detection_figure
-from ntkvar.report.pnc.figures import make_figures
-from ntkvar.report.theory.training import KERNEL_CHANGE, sweep_figure
 
 GAP_POINTS = 4
 

@@ -96,11 +96,7 @@ def finished(reference, tmp_path):
 @pytest.fixture
 def untrained(finished):
     """The tiny table with its data prepared, and nothing else done."""
-    for folder in (
-        finished.outputs,
-        finished.results / "members",
-        finished.results / "predictions",
-    ):
+    for folder in (finished.outputs, finished.store, finished.results / "jobs"):
         shutil.rmtree(folder)
     return finished
 

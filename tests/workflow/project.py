@@ -36,11 +36,11 @@ class Result:
 
     @property
     def jobs(self):
-        """The jobs that ran or were planned, without those that only gather or sign files."""
+        """The jobs that ran or were planned, without those that only gather files."""
         jobs = []
         for rule, block in _JOB.findall(self.text):
             lines = dict(re.findall(r"^    (\w+): (.*)", block, re.MULTILINE))
-            if "output" in lines and rule != "record_provenance":
+            if "output" in lines:
                 pairs = (lines.get(key, "") for key in ("wildcards", "resources"))
                 jobs.append(Job(rule, *(dict(re.findall(r"(\w+)=([^,]*)", p)) for p in pairs)))
         return jobs
@@ -70,6 +70,10 @@ class Project:
     @property
     def results(self):
         return self.folder / "results" / self.config["scale"]
+
+    @property
+    def store(self):
+        return self.folder / "results/store"
 
     @property
     def outputs(self):

@@ -1,6 +1,7 @@
 """Each fault stops a real run with a message that names it, and leaves no wrong table."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -47,11 +48,12 @@ def test_a_data_file_that_changed_after_a_run(finished):
 def test_a_diverging_loss(untrained):
     untrained.configure_table(training={"learning_rate": 1e6})
     result = untrained.fail()
-    assert "sgd, ensemble 0, member 0" in result.text
+    assert "sgd, ensemble 0, members 0 to 1" in result.text
     assert "The loss diverges" in result.text
-    assert "The loss diverges" in (untrained.results / "logs/train/table6-0.log").read_text()
+    logs = untrained.results.glob("logs/train_members/table6-0.*.log")
+    assert any("The loss diverges" in log.read_text() for log in logs)
     assert not untrained.written()
-    assert not list(untrained.results.glob("members/*"))
+    assert not list(untrained.store.glob("*"))
 
 
 def test_a_job_that_asks_for_cuda_and_finds_none(untrained):
@@ -62,14 +64,15 @@ def test_a_job_that_asks_for_cuda_and_finds_none(untrained):
 
 @pytest.mark.parametrize(
     ("pattern", "retrained"),
-    [("data/mnist-train.npz", 0), ("members/*.npz", 1), ("predictions/table6-0.npz", 0)],
+    [("cpu/data/mnist-train.*", 0), ("store/*/*.result.npz", 1), ("cpu/jobs/*/*.npz", 0)],
 )
 def test_a_truncated_intermediate_file(finished, reference, pattern, retrained):
-    path = min(finished.results.glob(pattern))
+    path = min(finished.results.parent.glob(pattern))
     os.truncate(path, path.stat().st_size // 2)
-    if pattern.startswith("members"):  # The store is read only by a job that has yet to finish.
-        (finished.results / "predictions/table6-0.npz").unlink()
-        (finished.outputs / "table6.csv").unlink()
+    # A file is read only by a job that has yet to finish.
+    (finished.outputs / "table6.csv").unlink()
+    if "jobs" not in pattern:
+        shutil.rmtree(finished.results / "jobs")
     text = finished.fail("table6").text
     assert f"{path.relative_to(finished.folder)} is truncated" in text
     assert "Delete it and run again" in text
@@ -111,9 +114,9 @@ def test_a_full_disk(fresh, small_disk, reference):
     fresh.run("setup")
     disk = os.statvfs(small_disk)
     # Room for the job's log and records, and for some of its members.
-    (small_disk / "filler").write_bytes(bytes((disk.f_bavail - 6) * disk.f_frsize))
+    (small_disk / "filler").write_bytes(bytes((disk.f_bavail - 40) * disk.f_frsize))
     stopped = fresh.fail("table6")
-    assert "Cannot write results/cpu/members/" in stopped.text
+    assert "Cannot write results/store/" in stopped.text
     assert "No space left on device" in stopped.text
     assert not fresh.written()
     assert not list(small_disk.rglob("*partial*"))

@@ -8,17 +8,23 @@ import pytest
 import torch
 from torch.profiler import profile
 
+from ntkvar.config.kinds import KINDS
 from ntkvar.config.training import ModelSettings
 from ntkvar.models.factory import model_factory
-from ntkvar.sources import imported_files
+from ntkvar.runtime.code import imported_files
 from tests.workflow.project import CHECKOUT
 
 
 def test_no_job_imports_jax_into_the_main_environment():
     scripts = list((CHECKOUT / "scripts").glob("*.py"))
-    files = {*scripts, *(file for script in scripts for file in imported_files(script))}
+    functions = [
+        f for kind in KINDS.values() for f in (kind.report, *(s.function for s in kind.steps))
+    ]
+    files = {*scripts, *imported_files(*scripts, *functions)}
     importing = re.compile(r"^\s*(import|from) (jax|neural_tangents)\b", re.MULTILINE)
-    assert importing.search((CHECKOUT / "src/ntkvar/peer/adapter.py").read_text("utf-8"))
+    assert importing.search(
+        (CHECKOUT / "src/ntkvar/experiments/neural_tangents/adapter.py").read_text("utf-8")
+    )
     assert [file for file in files if importing.search(file.read_text("utf-8"))] == []
 
 

@@ -1,8 +1,10 @@
 """After `kill -9` and `--unlock`, the same command ends with the same bytes and redoes nothing."""
 
+import math
 import shutil
 import threading
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,16 +14,18 @@ pytestmark = pytest.mark.workflow
 
 def test_during_training(untrained, reference):
     untrained.configure(checkpoint_minutes=0)
-    store = untrained.results / "members"
+    store = untrained.store
+
+    def finished():
+        return list(store.glob("*/[!.]*.result.npz"))
 
     def is_within_a_later_member():
-        return any(store.glob("[!.]*.npz")) and any(
-            not checkpoint.with_suffix(".npz").exists()
-            for checkpoint in store.glob("[!.]*.checkpoint")
-        )
+        last = max((path.stat().st_mtime_ns for path in finished()), default=math.inf)
+        with suppress(FileNotFoundError):
+            return any(path.stat().st_mtime_ns > last for path in store.glob("[!.]*.checkpoint"))
 
     untrained.kill_when(is_within_a_later_member, "table6")
-    stored = len(list(store.glob("[!.]*.npz")))
+    stored = len(finished())
     assert not untrained.written()
     assert "--unlock" in untrained.fail("table6").text
     untrained.run("--unlock")

@@ -63,5 +63,5 @@ def test_a_comment_in_the_training_code_trains_nothing(finished, reference, tree
 def test_a_change_to_the_training_code_trains_again(finished, tree):
     finished.tree = tree
     with (tree / "src/ntkvar/training/stepping.py").open("a") as source:
-        source.write("CHANGED = True\n")
+        source.write("torch.manual_seed(0)\n")
     assert len(finished.run("table6", "--until", "train_members").trained) == 4

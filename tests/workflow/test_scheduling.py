@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ntkvar.jobs.machine import count_gpus
+from ntkvar.runtime.machine import count_gpus
 from tests.workflow.project import CHECKOUT, Project
 
 GPU_RULES = {
@@ -40,7 +40,9 @@ def test_the_paper_scale_is_planned_with_a_gpu_for_each_heavy_job(tmp_path, offl
     assert planned >= {f"table{n}" for n in range(3, 9)} | {f"figure{n}" for n in range(4, 8)}
 
     def minutes(table):
-        return max(int(j.resources["runtime"]) for j in jobs if j.wildcards.get("table") == table)
+        return max(
+            int(j.resources["runtime"]) for j in jobs if j.wildcards.get("experiment") == table
+        )
 
     assert minutes("table7") > 2 * minutes("table8"), "a wide ResNet takes longer than AlexNet"
 

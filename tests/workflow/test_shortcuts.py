@@ -15,16 +15,16 @@ def test_a_side_that_a_table_has_run_gives_its_numbers_and_is_not_trained_again(
     true_steps = {"step_factor": 1, "warmup_steps": 0}
     project.configure(experiments={"table6": {"regimes": {"gd": {"training": true_steps}}}})
     project.run("table6")
-    store = project.results / "members"
-    before = {file: file.stat().st_mtime_ns for file in store.iterdir()}
+    store = project.store
+    before = {file: file.stat().st_mtime_ns for file in store.glob("*/*.result.npz")}
 
     project.configure(experiments={"table6": {"regimes": {"gd": {"training": {"step_factor": 4}}}}})
     project.configure(experiments={"shortcuts": {"tables": ["table3", "table6"]}})
     project.run("shortcuts", "table3")
-    after = {file: file.stat().st_mtime_ns for file in store.iterdir()}
+    after = {file: file.stat().st_mtime_ns for file in store.glob("*/*.result.npz")}
     assert before.items() < after.items()
-    assert len(after) == 2 * len(before)
-    assert not (project.results / "cells" / "shortcuts-table3-fast").exists()
+    assert len(after) == 2 * len(before) + 2 * 2, "both sides of two members, and of two cells"
+    assert len(list(project.results.glob("jobs/measure_kernel_change/*"))) == 2
 
     lines = pd.read_csv(project.outputs / "shortcuts.csv", index_col="table")
     for name, side in (("table6", "true"), ("table3", "fast")):

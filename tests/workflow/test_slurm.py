@@ -61,5 +61,6 @@ def test_a_failed_job_is_retried_with_more_memory_and_time(untrained):
 
     assert first["TresPerJob"] == second["TresPerJob"] == "gres:gpu:1"
     assert (minutes(second), megabytes(second)) == (2 * minutes(first), 2 * megabytes(first))
-    assert "The loss diverges" in (untrained.results / "logs/train/table6-0.log").read_text()
+    logs = untrained.results.glob("logs/train_members/table6-0.*.log")
+    assert any("The loss diverges" in log.read_text() for log in logs)
     assert not untrained.written()

@@ -10,11 +10,10 @@ import pytest
 import yaml
 
 from ntkvar.errors import InputError
-from ntkvar.jobs.slurm import status_command, watch_jobs_with
+from ntkvar.runtime.slurm import status_command, watch_jobs_with
 from tests.workflow.project import CHECKOUT
 
 COMMANDS = ("sbatch", "sacct", "squeue", "scontrol", "sinfo", "scancel", "sacctmgr", "sshare")
-OUTPUTS = ["results/cpu/predictions/table6-0.npz", "results/cpu/benchmarks/train/table6-0.tsv"]
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setenv("PRETEND_SLURM", str(folder))
 
     def set_up(**traits):
-        (folder / "site.json").write_text(json.dumps(traits | {"outputs": OUTPUTS}))
+        (folder / "site.json").write_text(json.dumps({"outputs": []} | traits))
         return folder
 
     return set_up
@@ -38,14 +37,17 @@ def site(tmp_path, monkeypatch):
 
 @pytest.mark.workflow
 def test_a_second_cluster_that_takes_only_gres_and_cancels_a_preempted_job(site, fresh):
-    folder = site(rejects_gpus=True, states=["PREEMPTED"])
+    (job,) = (job for job in fresh.plan("table6").jobs if job.rule == "train_members")
+    stem = f"train_members/table6-0.{job.wildcards['key']}"
+    outputs = [f"results/cpu/jobs/{stem}.npz", f"results/cpu/benchmarks/{stem}.tsv"]
+    folder = site(rejects_gpus=True, states=["PREEMPTED"], outputs=outputs)
     resources = {"clusters": "second", "gres": "gpu:a100:1", "slurm_partition": "gpu"}
     (fresh.folder / "site").mkdir()
     (fresh.folder / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": resources}))
     profiles = ["--profile", CHECKOUT / "profiles/slurm", "--profile", "site"]
     hurry = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
     fresh.launcher = ["timeout", "240"]
-    fresh.run(OUTPUTS[0], *profiles, *hurry, cores=None)
+    fresh.run(outputs[0], *profiles, *hurry, cores=None)
     jobs = [json.loads(path.read_text()) for path in sorted(folder.glob("job-*.json"))]
     assert [job["state"] for job in jobs] == ["PREEMPTED", "COMPLETED"]
     for job in jobs:

@@ -46,4 +46,5 @@ def test_skipping_neural_tangents_leaves_out_just_its_rules(tmp_path):
     everything = project.plan().rules
     project.configure(skip=["neural_tangents"])
     left_out = everything - project.plan().rules
-    assert left_out == {"install_neural_tangents", "measure_limits", "check_against_peer"}
+    check = {"check_against_peer", "report_neural_tangents"}
+    assert left_out == {"install_neural_tangents", "measure_limits", *check}

@@ -26,8 +26,7 @@ def regrouped():
     changes = {}
     for name, block in load_config({"scale": "test"}).experiments.items():
         for key in (key for key in type(block).model_fields if key.endswith("_per_job")):
-            jobs = block.jobs()
-            sizes = [len(job) for job in (jobs.values() if isinstance(jobs, dict) else jobs)]
+            sizes = [len(job) for job in block.batches()]
             changes[name] = {key: sum(sizes) if len(sizes) > 1 else sizes[0] // 2 + 1}
     return changes
 
@@ -114,7 +113,7 @@ def test_another_seed_redoes_all_that_is_numerical(whole):
 def test_one_experiments_setting_redoes_only_that_experiment(whole):
     change = "experiments={table5: {training: {momentum: 0.8}}}"
     jobs = whole.plan("--config", change).jobs
-    redone = {(job.rule, job.wildcards.get("table")) for job in jobs}
+    redone = {(job.rule, job.wildcards.get("experiment")) for job in jobs}
     assert redone - {("typeset_appendix", None)} == {
         ("train_members", "table5"),
         ("tabulate_ensembles", "table5"),
@@ -142,14 +141,13 @@ def test_a_change_to_the_plots_and_metrics_trains_nothing(whole):
     with edited(whole, "report/**/*.py"):
         rules = whole.plan().rules
     assert {"tabulate_ensembles", "report_figure4", "report_pnc", "write_appendix"} <= rules
-    # The check against neural-tangents takes seconds, and writes its own table.
-    assert {rule for rule in rules if NUMERICAL.match(rule)} <= {"check_against_peer"}
+    assert not list(filter(NUMERICAL.match, rules))
 
 
 @pytest.mark.parametrize(
     ("file", "redone", "kept"),
     [
-        ("training/stepping.py", "train_members", {"measure_decomposition", "measure_limits"}),
+        ("training/stepping.py", "train_members", {"measure_limits"}),
         ("pnc/variance.py", "compute_pnc", {"train_members", "measure_kernel_change"}),
     ],
 )
@@ -157,7 +155,7 @@ def test_a_change_to_numerical_code_redoes_what_imports_it(whole, file, redone, 
     with edited(whole, file):
         rules = whole.plan().rules
     assert redone in rules
-    assert rules.isdisjoint({*kept, "prepare_data", "report_figure4"})
+    assert rules.isdisjoint({*kept, "prepare_data"})
 
 
 def shown_in(page, name):
@@ -173,7 +171,7 @@ def test_the_report_has_every_output_with_a_caption_in_a_category(whole):
     assert captions.keys() >= {name for name in whole.written() if not name.endswith(".json")}
     assert all(captions.values())
     assert "trained on a subset of MNIST" in captions["table6.md"]
-    experiments = {path.stem for path in (whole.tree / "config/experiments").glob("*.yaml")}
+    experiments = set(load_config({"scale": "test"}).appendix)
     assert shown_in(page, "categories").keys() == experiments | {"comparison"}
 
 

@@ -1,39 +1,10 @@
-from ntkvar.jobs.provenance import describe_run
 from ntkvar.report.typeset import missing_tex
-
-
-rule record_provenance:
-    """Say which run made an output as soon as it is there, since the run may yet be killed."""
-    input:
-        lambda w: outputs_of(w.name),
-    output:
-        OUTPUTS / "{name}.provenance.json",
-    log:
-        LOGS / "provenance/{name}.log",
-    benchmark:
-        BENCHMARKS / "provenance/{name}.tsv"
-    wildcard_constraints:
-        name=one_of([*CONFIG.experiments, *CONFIG.skipped]),
-    priority: 50
-    localrule: True
-    conda:
-        ENVIRONMENT
-    threads: 1
-    resources:
-        **needs(mem_mb=200),
-    params:
-        # Taking `output` leaves it untracked: a later run must not sign an earlier run's work.
-        run=lambda wildcards, output: describe_run(CONFIG, config, wildcards.name),
-        results=untracked(RESULTS),
-    script:
-        "../../scripts/record_provenance.py"
 
 
 rule write_appendix:
     """Compare every table with the paper's, gather the claims, and write HTML and LaTeX."""
     input:
         outputs=[file for name in CONFIG.appendix for file in outputs_of(name)],
-        provenance=expand(rules.record_provenance.output, name=CONFIG.appendix),
         published=PUBLISHED,
         code=code_of("write_appendix.py"),
         templates=sorted(PACKAGE.glob("report/templates/appendix.*")),
@@ -97,13 +68,3 @@ rule comparison:
     input:
         rules.write_appendix.output,
         [] if missing_tex() else rules.typeset_appendix.output,
-
-
-for experiment in [*CONFIG.experiments, *CONFIG.skipped]:
-
-    rule:
-        name:
-            experiment
-        input:
-            lambda wildcards, name=experiment: outputs_of(name),
-            OUTPUTS / f"{experiment}.provenance.json",

@@ -1,30 +1,34 @@
 # The checked config, and the functions that all rules share.
 
 import os
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
 from ntkvar.config.files import check_config_file
-from ntkvar.config.load import WILDCARD_CHARACTERS, load_config
-from ntkvar.config.twins import with_twins
-from ntkvar.data.prepare import local_files
+from ntkvar.config.kinds import KINDS
+from ntkvar.config.load import load_config
+from ntkvar.config.training import DEFAULT_MEMORY_MB
 from ntkvar.errors import NtkvarError
-from ntkvar.jobs.conda import inline_pins
-from ntkvar.jobs.machine import JOBS_PER_GPU, count_gpus, total_megabytes
-from ntkvar.jobs.provenance import write_provenance
-from ntkvar.jobs.slurm import watch_jobs_with
-from ntkvar.layout import PACKAGE, PUBLISHED
-from ntkvar.sources import imported_files, model_files
-from ntkvar.storage import file_stem, fingerprint
+from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
+from ntkvar.runtime.code import imported_files
+from ntkvar.runtime.conda import inline_pins
+from ntkvar.runtime.cost import job_limits
+from ntkvar.runtime.finished import Finished
+from ntkvar.runtime.machine import JOBS_PER_GPU, count_gpus, total_megabytes
+from ntkvar.runtime.plan import Plan
+from ntkvar.runtime.provenance import describe_run, own_commit, write_provenance
+from ntkvar.runtime.slurm import watch_jobs_with
+from ntkvar.runtime.store import Store
+from ntkvar.storage import file_stem
 
 ROOT = Path(workflow.basedir)
 try:
     for config_file in workflow.configfiles:
         check_config_file(Path(config_file))
-    CONFIG = with_twins(load_config(config, ROOT), ROOT)
+    CONFIG = load_config(config, ROOT)
 except NtkvarError as error:
     raise WorkflowError(f"The config is wrong.\n{error}") from None
 
@@ -58,6 +62,31 @@ CUDA_MB = 3000
 SITE_RESOURCES = workflow.resource_settings.default_resources or {}
 # A site that names its GPUs in `gres` may reject `--gpus`, which `gpu` and `gpu_model` would add.
 GPUS_BY_GRES = "gres" in SITE_RESOURCES.keys() and "gpu" in str(SITE_RESOURCES["gres"].raw)
+
+PLAN = Plan(CONFIG, Path(".snakemake/ntkvar"), on_gpu=bool(GPUS_PER_JOB))
+NEURAL_TANGENTS_READY = RESULTS / "neural-tangents.txt"
+STEPS = dict.fromkeys(step for kind in KINDS.values() for step in kind.steps)
+REPORT_RULES = {}
+for name, block in CONFIG.experiments.items():
+    REPORT_RULES.setdefault(block.report_rule.format(name=name), []).append(name)
+
+
+wildcard_constraints:
+    job=r"\d+",
+    key=r"[0-9a-f]+",
+
+
+def checked(function):
+    """Let Snakemake show an error of ours without a traceback."""
+
+    @wraps(function)
+    def wrapped(*arguments):
+        try:
+            return function(*arguments)
+        except NtkvarError as error:
+            raise WorkflowError(str(error)) from None
+
+    return wrapped
 
 
 def needs(mem_mb=1000, minutes=10, gpu=False):
@@ -94,30 +123,31 @@ def one_of(names):
     return "|".join(names) or "(?!)"
 
 
-def prepared(datasets):
-    """Return the prepared file of each `(name, split)` that is not skipped."""
-    return [
-        RESULTS / "data" / f"{file_stem(name)}-{split}.npz"
-        for name, split in datasets
-        if name not in CONFIG.run.skip
-    ]
-
-
 def outputs_of(name):
     """Return the files of an experiment."""
     if name in CONFIG.skipped:
         raise WorkflowError(CONFIG.why_skipped(name))
-    return [OUTPUTS / file for file in CONFIG.experiments[name].outputs(name)]
+    files = [*CONFIG.experiments[name].outputs(name), f"{name}.provenance.json"]
+    return [OUTPUTS / file for file in files]
 
 
-def setup_files():
+def shown_files(name):
+    """Return those that are for a reader, as patterns that fit any experiment like it."""
+    files = CONFIG.experiments[name].outputs("{experiment}")
+    return [OUTPUTS / file for file in files if file != "{experiment}.json"]
+
+
+def data_of(name):
+    """Return the prepared data sets of an experiment's jobs."""
+    return sorted({file for job in PLAN.jobs(name) for file in PLAN.data_of(job).values()})
+
+
+@checked
+def setup_files(wildcards):
     """Return what takes a network to make: the data sets and the environment of neural-tangents."""
-    files = prepared(
-        {key for name in CONFIG.appendix for key in CONFIG.experiments[name].datasets()}
-    )
-    if any(LIMITS.values()) or CONFIG.of_kind("peer_check"):
-        files.append(rules.install_neural_tangents.output.ready)
-    return sorted(files, key=str)
+    files = sorted({file for name in CONFIG.appendix for file in data_of(name)})
+    steps = {job.step for name in CONFIG.appendix for job in PLAN.jobs(name)}
+    return files + [NEURAL_TANGENTS_READY] * any(step.asks_neural_tangents for step in steps)
 
 
 def reported(files, category, caption="experiment.rst"):
@@ -133,61 +163,73 @@ def caption_of(name):
     return f"{block.title}. {block.caption} {remark}"
 
 
-def dataset_of(wildcards):
-    """Return the arguments of `prepare` that decide what a data set holds."""
-    name = DATASET_NAMES[wildcards.dataset]
+def job_of(wildcards):
+    """Return the job that a rule of a step is to run."""
+    return PLAN.jobs(wildcards.experiment)[int(wildcards.job)]
+
+
+@checked
+def job_inputs(wildcards):
+    """Return the files that a job reads. Their dates do not matter, as its name covers theirs."""
+    job = job_of(wildcards)
+    ready = [NEURAL_TANGENTS_READY] * job.step.asks_neural_tangents
+    return [*PLAN.data_of(job).values(), *PLAN.earlier(job), *ready]
+
+
+def job_needs(step):
+    """Return the resources of a step's jobs."""
+    on_gpu = bool(step.gpu and GPUS_PER_JOB)
+
+    def limits(wildcards):
+        units = job_of(wildcards).units.values()
+        demands = [step.demand(unit, CONFIG.datasets) for unit in units]
+        return job_limits(demands, on_gpu, HOST_WORKING_MB if step.gpu else DEFAULT_MEMORY_MB)
+
+    return needs(lambda w: limits(w)[0], lambda w: limits(w)[1], step.gpu)
+
+
+# The next three take `output`, which keeps Snakemake from tracking what the files' names cover.
+def work_of(wildcards, output):
+    """Return the arguments of `run_job`."""
+    job, run = job_of(wildcards), CONFIG.run
     return {
-        "name": name,
-        "split": wildcards.split,
-        "source": CONFIG.datasets[name].model_dump(mode="json"),
-        "embedded": CONFIG.embedded and not files_of(wildcards.dataset, wildcards.split),
+        "job": job,
+        "data": PLAN.data_of(job),
+        "earlier": PLAN.earlier(job),
+        "store": Store(CONFIG.store, run.reuse, own_commit()),
+        "checkpoint_seconds": 60 * run.checkpoint_minutes,
+        "keep_weights": run.keep_weights,
+        "cache": CONFIG.cache,
     }
 
 
-@cache
-def files_of(dataset, split):
-    """Return the user's own copies of a data set, so that a change to them is noticed."""
-    name = DATASET_NAMES[dataset]
-    if name in CONFIG.stand_ins:
-        return []
-    return local_files(name, split, CONFIG.datasets[name], CONFIG.run.data_dir)
+def finished_of(wildcards, output):
+    """Return what an experiment's report is given."""
+    name = wildcards.experiment
+    return Finished(name, CONFIG.experiments[name], CONFIG, PLAN.results(name), PLAN.request(name))
 
 
-def raw_files(wildcards):
-    """Return the files that can be inputs. Snakemake would take `{a}` or `<a>` for a wildcard."""
-    files = files_of(wildcards.dataset, wildcards.split)
-    return [file for file in files if WILDCARD_CHARACTERS.isdisjoint(str(file))]
+def origin_of(wildcards, output):
+    """Return the arguments of `sign`."""
+    name = wildcards.experiment
+    steps = [job.step for job in PLAN.jobs(name)]
+    return {"data": data_of(name), "steps": steps, **describe_run(CONFIG, config, name)}
 
 
-def stamp_of_other_files(wildcards):
-    """Return a parameter that changes with the files that cannot be inputs."""
-    others = set(files_of(wildcards.dataset, wildcards.split)) - set(raw_files(wildcards))
-    return fingerprint(sorted((str(f), f.stat().st_size, f.stat().st_mtime) for f in others))
-
-
-def settings_of(name, experiments=CONFIG.experiments):
-    """Return an experiment's settings as a rule's parameter, or None if there are none."""
-    return experiments[name].model_dump(mode="json") if name in experiments else None
-
-
+@checked
 def start_run():
     """Make sure that the end of each job on a cluster will be seen."""
     per_rule = workflow.resource_settings.overwrite_resources.values()
     resources = [*SITE_RESOURCES, *(key for of_rule in per_rule for key in of_rule)]
-    try:
-        watch_jobs_with(getattr(workflow.executor_settings, "status_command", None), resources)
-    except NtkvarError as error:
-        raise WorkflowError(str(error)) from None
+    watch_jobs_with(getattr(workflow.executor_settings, "status_command", None), resources)
 
 
+@checked
 def finish_run():
     """Record the provenance, and say where to go from here."""
-    try:
-        write_provenance(CONFIG)
-    except NtkvarError as error:
-        raise WorkflowError(str(error)) from None
+    write_provenance(CONFIG)
     print(f"\nThe outputs are in {OUTPUTS}.")
-    made = (name for name in CONFIG.datasets if any(f.exists() for f in prepared([(name, "test")])))
+    made = (name for name in CONFIG.datasets if any(RESULTS.glob(f"data/{file_stem(name)}-test.*")))
     if stood_in := [name for name in made if name in CONFIG.stand_ins]:
         print(f"Embedded images stood in for {', '.join(stood_in)}. For a real run:")
         print("    snakemake --cores all --config scale=cpu")

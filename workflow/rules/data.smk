@@ -1,14 +1,11 @@
 rule prepare_data:
     """Find, download or embed one split of a data set, check it, and store it in one form."""
-    input:
-        raw=raw_files,
-        code=code_of("prepare_data.py"),
     output:
-        dataset=RESULTS / "data/{dataset}-{split}.npz",
+        dataset=update(RESULTS / "data/{dataset}-{split}.{key}.npz"),
     log:
-        LOGS / "data/{dataset}-{split}.log",
+        LOGS / "data/{dataset}-{split}.{key}.log",
     benchmark:
-        BENCHMARKS / "data/{dataset}-{split}.tsv"
+        BENCHMARKS / "data/{dataset}-{split}.{key}.tsv"
     wildcard_constraints:
         dataset=one_of(DATASET_NAMES),
         split="train|test",
@@ -19,8 +16,7 @@ rule prepare_data:
     resources:
         **needs(mem_mb=2000, minutes=60),
     params:
-        dataset=dataset_of,
-        stamp=stamp_of_other_files,
+        dataset=lambda w, output: PLAN.source(DATASET_NAMES[w.dataset], w.split),
         folders=untracked([CONFIG.run.data_dir, CONFIG.cache]),
     script:
         "../../scripts/prepare_data.py"

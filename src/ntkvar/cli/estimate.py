@@ -10,7 +10,7 @@ from ntkvar.errors import InputError, NtkvarError
 
 if TYPE_CHECKING:
     from ntkvar.config.load import Config
-    from ntkvar.estimate.cost import Cost
+    from ntkvar.runtime.cost import Cost
 
 EVERYTHING = ("all", "comparison")
 
@@ -34,18 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Print the estimate, with progress on the standard error."""
     from ntkvar.config.load import load_config
-    from ntkvar.config.twins import with_twins
 
     if arguments.tflops is not None and not arguments.tflops > 0:
         raise InputError(f"--tflops should be above 0, not {arguments.tflops:g}.")
-    config = with_twins(load_config(_user_config(arguments.configfile, arguments.config)))
+    config = load_config(_user_config(arguments.configfile, arguments.config))
     names = _experiments(arguments.targets, config)
 
-    from ntkvar.estimate.data import LocalData
-    from ntkvar.estimate.meter import Meter
-    from ntkvar.estimate.run import as_in_a_job, estimate, start_up
-    from ntkvar.estimate.table import as_line, as_text
     from ntkvar.progress import logger
+    from ntkvar.runtime.timing.data import LocalData
+    from ntkvar.runtime.timing.meter import Meter
+    from ntkvar.runtime.timing.run import as_in_a_job, estimate, start_up
+    from ntkvar.runtime.timing.table import as_line, as_text
 
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)

@@ -124,7 +124,7 @@ class DatasetSource(Settings):
     label: str = ""
     """Short name for a table's column; by default the title."""
     credit: str = ""
-    """Who made the data."""
+    """Who made the data, for the provenance."""
     official: OfficialFiles | None = None
     """Format, addresses and checksums of a published set."""
     train: OwnSplit | None = None

@@ -1,30 +1,24 @@
 """The settings behind each value of an experiment's `kind`."""
 
-from ntkvar.config.calibration import Calibration
-from ntkvar.config.ensembles import EnsembleTable
-from ntkvar.config.experiment import Experiment
-from ntkvar.config.pnc import PncStudy
-from ntkvar.config.shortcuts import Shortcuts
-from ntkvar.config.theory import (
-    Decomposition,
-    KernelChange,
-    PeerCheck,
-    SinglePoint,
-    TrainedGap,
-    VarianceScaling,
-)
+from pkgutil import resolve_name
+
+from ntkvar.experiments.contract import Experiment
 
 DEFAULT_KIND = "ensembles"
 
+_HOMES = {
+    "ensembles": "ensembles.settings:EnsembleTable",
+    "pnc": "pnc.settings:PncStudy",
+    "decomposition": "theory.settings:Decomposition",
+    "variance_scaling": "theory.settings:VarianceScaling",
+    "kernel_change": "theory.settings:KernelChange",
+    "trained_gap": "theory.settings:TrainedGap",
+    "single_point": "theory.settings:SinglePoint",
+    "peer_check": "neural_tangents.settings:NeuralTangentsCheck",
+    "calibration": "calibration.settings:Calibration",
+    "shortcuts": "shortcuts.settings:Shortcuts",
+}
+
 KINDS: dict[str, type[Experiment]] = {
-    "ensembles": EnsembleTable,
-    "pnc": PncStudy,
-    "decomposition": Decomposition,
-    "variance_scaling": VarianceScaling,
-    "kernel_change": KernelChange,
-    "trained_gap": TrainedGap,
-    "single_point": SinglePoint,
-    "peer_check": PeerCheck,
-    "calibration": Calibration,
-    "shortcuts": Shortcuts,
+    kind: resolve_name(f"ntkvar.experiments.{home}") for kind, home in _HOMES.items()
 }

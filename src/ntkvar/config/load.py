@@ -11,7 +11,6 @@ from platformdirs import user_cache_path
 
 from ntkvar.config.base import Settings, merge, suggest
 from ntkvar.config.data import DatasetSource
-from ntkvar.config.experiment import Experiment
 from ntkvar.config.files import LOADER, check_config_file
 from ntkvar.config.kinds import DEFAULT_KIND, KINDS
 from ntkvar.config.limits import check_values
@@ -21,6 +20,7 @@ from ntkvar.config.work import check_work
 from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import InputError
+from ntkvar.experiments.contract import Experiment
 from ntkvar.layout import WORKFLOW
 from ntkvar.storage import file_stem
 
@@ -45,6 +45,7 @@ class Config:
     """The paper's own settings of each built-in experiment."""
     stand_ins: frozenset[str] = frozenset()
     """The data sets that a stand-in replaces. Their titles and labels say so."""
+    root: Path = WORKFLOW
 
     @property
     def embedded(self) -> bool:
@@ -55,6 +56,11 @@ class Config:
     def results(self) -> Path:
         """The folder of this scale's intermediate files."""
         return self.run.results_dir / self.run.scale
+
+    @property
+    def store(self) -> Path:
+        """The folder of computed units, which all scales share."""
+        return self.run.results_dir / "store"
 
     @property
     def outputs(self) -> Path:
@@ -81,6 +87,10 @@ class Config:
     def appendix(self) -> list[str]:
         """The experiments that the target `all` builds."""
         return [name for name, block in self.experiments.items() if not block.on_request]
+
+    def changed(self, **keys: Any) -> "Config":
+        """Return the config that these top-level keys would give."""
+        return load_config(self.run.model_dump() | keys, self.root)
 
     def why_skipped(self, name: str) -> str:
         """Return a sentence that names the setting which leaves an experiment out."""
@@ -161,7 +171,7 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
         names = {"title": title, "label": datasets[name].label or title}
         marked = {key: f"{text} stand-in" for key, text in names.items()}
         datasets[name] = datasets[name].model_copy(update=marked)
-    return Config(run, datasets, experiments, skipped, paper, stand_ins)
+    return Config(run, datasets, experiments, skipped, paper, stand_ins, root)
 
 
 def _stand_ins(

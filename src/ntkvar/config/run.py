@@ -9,6 +9,7 @@ from ntkvar.config.base import Count, Integer, NonNegative, Settings
 from ntkvar.config.training import Precision
 
 Scale = Literal["test", "demo", "cpu", "paper"]
+Reuse = Literal["exact", "settings"]
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -26,7 +27,7 @@ class RunSettings(Settings):
     cache_dir: Folder | None
     """Holds downloads and the neural-tangents environment; by default the user's cache."""
     results_dir: Folder
-    """Holds intermediate files, logs and checkpoints, in a subfolder for each scale."""
+    """Holds the store, and in a subfolder for each scale the prepared data and the logs."""
     output_dir: Folder
     """Holds the tables and figures, in a subfolder for each scale."""
     skip: list[str]
@@ -46,6 +47,11 @@ class RunSettings(Settings):
     """Working memory of each numerical job; by default 1,024, and 12,288 at the scale `paper`."""
     checkpoint_minutes: NonNegative
     """Time between the checkpoints of a member in training."""
+    reuse: Reuse = "exact"
+    """`exact` takes a stored unit only if its code, kind of device, torch, `threads` and
+    `memory_mb` are this run's. `settings` takes any with the same settings, data and seed."""
+    keep_weights: bool = True
+    """Store the weights of tables' members, to load them or to add a data set without training."""
     datasets: dict[str, Any] = Field(default_factory=dict)
     """Your own data sets by name, or changes to the built-in ones."""
     experiments: dict[str, Any] = Field(default_factory=dict)

@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
+from ntkvar.models.architectures import check_architecture
 
 Variant = Literal["plain", "c", "a", "i", "d"]
 Regime = Literal["gd", "sgd", "lin", "sgd-lin"]
@@ -13,12 +14,16 @@ Activation = Literal["relu", "softplus", "tanh", "gelu"]
 Precision = Literal["float32", "tf32", "bfloat16"]
 
 DEFAULT_MEMORY_MB = 1024
+# The most members that are trained together.
+LARGEST_BLOCK = 20
+# The points whose kernel sets the default step size.
+CURVATURE_POINTS = 256
 
 
 class ModelSettings(Settings):
     """A network."""
 
-    architecture: Annotated[str, Field(pattern=r"^(mlp|cnn|wrn|alexnet|[\w.]+:[\w.]+)$")]
+    architecture: Annotated[str, AfterValidator(check_architecture)]
     """`mlp`, `cnn`, `wrn`, `alexnet`, or your own factory as `module:function`."""
     width: Count = 64
     """Units or channels a layer; for `wrn` the widening factor; for `alexnet` the first layer's."""

@@ -1,7 +1,8 @@
-"""What the jobs of the theory's experiments measure, as stored between them and the report."""
+"""The result of a unit of any experiment, as the store keeps it and the report reads it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,27 +11,38 @@ from ntkvar.storage import StrPath, load_arrays, save_arrays
 
 @dataclass(frozen=True)
 class Measurement:
-    """The numbers of one cell."""
+    """The numbers of one unit."""
 
     arrays: dict[str, np.ndarray]
     remarks: list[str] = field(default_factory=list)
-    """Sentences on this cell alone: a jitter, or members that did not converge."""
+    """Sentences on this unit alone: a jitter, or members that did not converge."""
     data_notes: list[str] = field(default_factory=list)
     stand_in: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+    """Whatever else was found, as JSON values."""
+    makers: list[Mapping[str, Any]] = field(default_factory=list)
+    """The commit, conditions, device and versions behind it."""
+    address: str = ""
+    """Where in the store it lies."""
 
 
 def save_measurements(path: StrPath, cells: Mapping[str, Measurement]) -> None:
-    """Write one job's cells."""
+    """Write some units."""
     arrays = {f"{name}/{key}": a for name, cell in cells.items() for key, a in cell.arrays.items()}
     described = {name: vars(cell) | {"arrays": list(cell.arrays)} for name, cell in cells.items()}
     save_arrays(path, arrays, {"cells": described})
 
 
 def load_measurements(paths: Iterable[StrPath]) -> dict[str, Measurement]:
-    """Read the cells of several jobs."""
+    """Read the units of several files."""
     cells = {}
     for arrays, header in map(load_arrays, paths):
         for name, cell in header["cells"].items():
             own = {key: arrays[f"{name}/{key}"] for key in cell["arrays"]}
             cells[name] = Measurement(**cell | {"arrays": own})
     return cells
+
+
+def describe_measurements(path: StrPath) -> dict[str, dict[str, Any]]:
+    """Read all of a file's units but their arrays."""
+    return load_arrays(path, header_only=True)[1]["cells"]

@@ -31,6 +31,8 @@ class Task:
     """Names, in the order of the labels; empty for regression."""
     notes: list[str]
     stand_in: bool
+    scaling: list[list[float]] | None = None
+    """With `standardise`, what each channel was shifted and then divided by."""
 
     def count_outputs(self, loss: str = "mse") -> int:
         """Return how many outputs a model needs. Under `mse`, two classes share one."""
@@ -71,8 +73,7 @@ def make_task(
     announce(notes)
     if np.array_equal(train.inputs, test.inputs):
         notes.append(f"{settings.train}: The test split is the same as the train split.")
-    if settings.standardise:
-        _standardise(inputs)
+    scaling = _standardise(inputs) if settings.standardise else None
 
     x_train, x_test, *ood = inputs
     ood_names = [name for name, _ in used if name != settings.train]
@@ -85,6 +86,7 @@ def make_task(
         classes=classes,
         notes=list(dict.fromkeys(notes)),
         stand_in=any(dataset.stand_in for dataset in used.values()),
+        scaling=scaling,
     )
 
 
@@ -182,12 +184,15 @@ def _fit_shape(inputs: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndar
     return conform(inputs, shape)
 
 
-def _standardise(inputs: list[np.ndarray]) -> None:
+def _standardise(inputs: list[np.ndarray]) -> list[list[float]]:
     """Shift and scale axis 1 of every array in place, by the statistics of the first."""
     # A channel at a time, since the statistics are taken in float64.
+    scaling = []
     for channel in range(inputs[0].shape[1]):
         values = inputs[0][:, channel]
         mean, std = values.mean(dtype=np.float64), values.std(dtype=np.float64)
-        constant = values.min() == values.max()
+        divisor = 1.0 if values.min() == values.max() else std
         for array in inputs:
-            array[:, channel] = (array[:, channel] - mean) / (1.0 if constant else std)
+            array[:, channel] = (array[:, channel] - mean) / divisor
+        scaling.append([float(mean), float(divisor)])
+    return scaling

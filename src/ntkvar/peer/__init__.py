@@ -1,1 +1,1 @@
-"""neural-tangents as an independent reference, run in an environment of its own."""
+"""An earlier name of `ntkvar.runtime.environment`."""

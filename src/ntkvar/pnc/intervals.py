@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from ntkvar.errors import InputError
 
 
-class Estimate(NamedTuple):
+class Spread(NamedTuple):
     """A value for each query, with its variance over training sets."""
 
     centre: np.ndarray
@@ -33,12 +33,12 @@ def half_width(variance: np.ndarray | float, degrees_of_freedom: float, level: f
     return stdtrit(degrees_of_freedom, (1 + level) / 2) * np.sqrt(variance)
 
 
-def batching_estimate(batch_fits: np.ndarray) -> Estimate:
+def batching_estimate(batch_fits: np.ndarray) -> Spread:
     """`mean ± t_{m'−1} · sd / √m'`, from the fits on `m'` disjoint batches."""
     count = batch_fits.shape[1]
-    return Estimate(batch_fits.mean(axis=1), batch_fits.var(axis=1, ddof=1) / count, count - 1)
+    return Spread(batch_fits.mean(axis=1), batch_fits.var(axis=1, ddof=1) / count, count - 1)
 
 
-def bootstrap_estimate(fit: np.ndarray, refits: np.ndarray) -> Estimate:
+def bootstrap_estimate(fit: np.ndarray, refits: np.ndarray) -> Spread:
     """The cheap bootstrap, `ψ ± t_R · √mean (ψ*_r − ψ)²`, which is valid for any `R ≥ 1`."""
-    return Estimate(fit, np.mean((refits - fit[:, None]) ** 2, axis=1), refits.shape[1])
+    return Spread(fit, np.mean((refits - fit[:, None]) ** 2, axis=1), refits.shape[1])

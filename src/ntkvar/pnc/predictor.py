@@ -8,7 +8,7 @@ import numpy as np
 
 from ntkvar.config.regressor import IntervalMethod
 from ntkvar.errors import NumericalError
-from ntkvar.pnc.intervals import Estimate, batching_estimate, bootstrap_estimate, half_width
+from ntkvar.pnc.intervals import Spread, batching_estimate, bootstrap_estimate, half_width
 from ntkvar.pnc.ridge import Noise
 from ntkvar.pnc.scaling import Scaling
 from ntkvar.pnc.uncertainty import Uncertainty
@@ -72,7 +72,7 @@ class Predictor:
         parts = np.full(len(x), self.noise.variance), self._estimate(fits).variance, procedural
         return Uncertainty(*(part * self.target.std**2 for part in parts))
 
-    def _estimate(self, fits: np.ndarray) -> Estimate:
+    def _estimate(self, fits: np.ndarray) -> Spread:
         if self.method == "batching":
             return batching_estimate(fits[:, 1:])
         return bootstrap_estimate(fits[:, 0], fits[:, 1:])

@@ -10,7 +10,7 @@ import pandas as pd
 from ntkvar.report.comparison import COUNTING, full_size_rows, published_cells
 from ntkvar.report.frames import is_tidy, read_tidy
 from ntkvar.report.record import Record
-from ntkvar.report.tables import NOT_RUN, Cell, lay_out, lay_out_plain
+from ntkvar.report.tables import NOT_RUN, PrintedCell, lay_out, lay_out_plain
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _remark(shortcut: str | None, setting: str | None, standings: set[str]) -> s
     return "paper's settings" if setting == "paper" else setting or ""
 
 
-def _cell(ours: Cell, paper: dict[Any, Any] | None, is_large: bool) -> Shown:
+def _cell(ours: PrintedCell, paper: dict[Any, Any] | None, is_large: bool) -> Shown:
     counts = paper["counted_as"] in COUNTING if paper else is_large
     set_back = not counts or ours.text == NOT_RUN
     if not paper:

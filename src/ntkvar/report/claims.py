@@ -8,30 +8,22 @@ from pathlib import Path
 import pandas as pd
 
 from ntkvar.report.comparison import full_size_rows
+from ntkvar.report.criteria import WORDS
 from ntkvar.report.glossary import MEANINGS
 from ntkvar.report.record import Claim, ClaimVerdict, Record
 
-# Each claim's statement, and the criterion to print while nothing has judged it.
-CLAIMS = {
-    1: (
-        "The kernel's terms fall as 1/h, and the residual as 1/h²",
-        "slopes −1 ± 0.25, and below −1.6",
-    ),
-    2: ("The kernel's relative change falls as 1/h", "slope −1 ± 0.3"),
-    3: ("R(f) stays bounded", "slope below 0.25"),
-    4: ("Sampled and closed-form variances agree", "median ratio within 0.7 to 1.4"),
-    5: ("Linearised ensembles track trained ones", "median AUROC gap under 0.02"),
-    6: ("Mini-batches change next to nothing", "median AUROC gap under 0.005"),
-    7: ("The variants differ", "V is largest for a and smallest for c"),
-    8: (
-        "PNC removes procedural noise, and its variance follows the formula",
-        "under a fifth of one network's variance; ratio within 0.7 to 1.4",
-    ),
-    9: (
-        "The second and third terms of the PNC variance vanish together",
-        "under a tenth of the first at the largest n",
-    ),
+_STATEMENTS = {
+    1: "The kernel's terms fall as 1/h, and the residual as 1/h²",
+    2: "The kernel's relative change falls as 1/h",
+    3: "R(f) stays bounded",
+    4: "Sampled and closed-form variances agree",
+    5: "Linearised ensembles track trained ones",
+    6: "Mini-batches change next to nothing",
+    7: "The variants differ",
+    8: "PNC removes procedural noise, and its variance follows the formula",
+    9: "The second and third terms of the PNC variance vanish together",
 }
+CLAIMS = {number: (statement, WORDS[number]) for number, statement in _STATEMENTS.items()}
 # A table that lacks the rows to compare has not tried the claim, so it is no part of "2 of 3".
 _UNPAIRED = "no two such rows ran"
 

@@ -8,25 +8,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from ntkvar.report.estimates import Criterion, Interval, joint_verdict
+from ntkvar.report import criteria
+from ntkvar.report.estimates import Interval, joint_verdict
 from ntkvar.report.frames import read_csv, write_csv
 from ntkvar.report.record import Claim, ClaimVerdict
 
-_FIRST_ORDER, _AGREEMENT = Criterion(-1.25, -0.75), Criterion(0.7, 1.4)
 # For each claim and each of its parts: the range, and the words for the criterion of its line.
-_SCALING, _MAPS = "slopes −1 ± 0.25, and below −1.6 for V^res", "median ratio within 0.7 to 1.4"
+_SCALING = f"{criteria.WORDS[1]} for V^res"
 CRITERIA = {
-    (1, "V^c"): (_FIRST_ORDER, _SCALING),
-    (1, "V^i"): (_FIRST_ORDER, _SCALING),
-    (1, "V^cor"): (_FIRST_ORDER, _SCALING),
-    (1, "V^res"): (Criterion(high=-1.6), _SCALING),
-    (2, "slope"): (Criterion(-1.3, -0.7), "slope −1 ± 0.3"),
-    (3, "slope"): (Criterion(high=0.25), "slope below 0.25"),
-    (4, "V^a"): (_AGREEMENT, _MAPS),
-    (4, "V^c"): (_AGREEMENT, _MAPS),
-    (8, "share"): (Criterion(0, 0.2), "under 0.2"),
-    (8, "ratio"): (_AGREEMENT, "within 0.7 to 1.4"),
-    (9, "share"): (Criterion(0, 0.1), "under 0.1"),
+    **{(1, term): (criteria.FIRST_ORDER, _SCALING) for term in ("V^c", "V^i", "V^cor")},
+    (1, "V^res"): (criteria.SECOND_ORDER, _SCALING),
+    (2, "slope"): (criteria.KERNEL_CHANGE, criteria.WORDS[2]),
+    (3, "slope"): (criteria.BOUNDED, criteria.WORDS[3]),
+    **{(4, term): (criteria.AGREEMENT, criteria.WORDS[4]) for term in ("V^a", "V^c")},
+    (8, "share"): (criteria.PROCEDURAL_SHARE, f"under {criteria.PROCEDURAL_SHARE.high}"),
+    (8, "ratio"): (criteria.AGREEMENT, criteria.WITHIN_AGREEMENT),
+    (9, "share"): (criteria.VANISHING_SHARE, f"under {criteria.VANISHING_SHARE.high}"),
 }
 _NUMBERS = ("value", "low", "high", "drift", "drift_low", "drift_high")
 

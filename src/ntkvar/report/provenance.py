@@ -35,6 +35,8 @@ class Origin(BaseModel):
     seed: int | None = None
     devices: list[dict[str, Any]] = Field(default_factory=list)
     versions: list[dict[str, str]] = Field(default_factory=list)
+    units: list[dict[str, Any]] = Field(default_factory=list)
+    """Each commit, code, kind of device and torch under which stored units were computed."""
     data: dict[str, Any] = Field(default_factory=dict)
     """The origin and the checksums of each split that it read."""
     settings: dict[str, Any] | None = None
@@ -54,6 +56,8 @@ class Provenance(BaseModel):
     """Whether the output was brought here from another folder."""
     digest: str = ""
     """Of the files that this describes, so that it is never taken to describe later ones."""
+    request: str = ""
+    """A hash of the settings, data and jobs that the workflow made it from."""
     runs: list[Origin] = Field(default_factory=lambda: [Origin()], min_length=1)
 
     def of(self, part: str) -> Origin:

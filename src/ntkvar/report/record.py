@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ntkvar.experiments.contract import curve_name
 from ntkvar.report.frames import mark_stand_ins
 from ntkvar.storage import FORMAT_VERSION, StrPath, check_format_version, damaged_file, write_json
 
@@ -111,11 +112,6 @@ class Record(BaseModel):
             if count < record.lines[stem]:
                 raise damaged_file(folder / f"{stem}.csv", f"{count} of {record.lines[stem]} lines")
         return record
-
-
-def curve_name(panel: str, depth: int | str) -> str:
-    """Return the name of a curve in `row_settings`, with which the subject of its claim ends."""
-    return f"{panel}, L = {depth}"
 
 
 def _count_lines(folder: Path, stems: Iterable[str]) -> dict[str, int]:

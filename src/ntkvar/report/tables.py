@@ -15,7 +15,7 @@ NOT_RUN = "not run"
 
 
 @dataclass(frozen=True)
-class Cell:
+class PrintedCell:
     """One printed cell."""
 
     text: str
@@ -35,26 +35,29 @@ def format_number(mean: float, std: float, column: str) -> str:
     return f"{mean:.{decimals}f}" + ("" if math.isnan(std) else f" ± {std:.{decimals}f}")
 
 
-def lay_out(tidy: pd.DataFrame, record: Record) -> list[list[Cell]]:
+def lay_out(tidy: pd.DataFrame, record: Record) -> list[list[PrintedCell]]:
     """Return the header, then a line for each row, in the order of `tidy`."""
     # A reduced result says little about the paper, so nothing may draw the eye to it.
     bold = {cell for cell in record.bold if record.setting_of(cell[0]) in ("paper", None)}
     cells = {
-        (row, column): Cell(format_number(mean, std, column), (row, column) in bold)
+        (row, column): PrintedCell(format_number(mean, std, column), (row, column) in bold)
         for row, column, mean, std in tidy[list(TIDY_COLUMNS[:4])].itertuples(index=False)
     }
     rows, columns = tidy["row"].unique(), tidy["column"].unique()
-    header = [Cell(record.labels.get(name, name)) for name in ("", *columns)]
+    header = [PrintedCell(record.labels.get(name, name)) for name in ("", *columns)]
     return [header] + [
-        [Cell(record.labels.get(row, row))] + [cells.get((row, c), Cell(NOT_RUN)) for c in columns]
+        [PrintedCell(record.labels.get(row, row))]
+        + [cells.get((row, c), PrintedCell(NOT_RUN)) for c in columns]
         for row in rows
     ]
 
 
-def lay_out_plain(path: StrPath) -> list[list[Cell]]:
+def lay_out_plain(path: StrPath) -> list[list[PrintedCell]]:
     """Return the lines of a CSV file that is not tidy, its fractions cut to three digits."""
     frame = read_csv(path)
-    return [[Cell(_shorten(text)) for text in line] for line in (frame.columns, *frame.values)]
+    return [
+        [PrintedCell(_shorten(text)) for text in line] for line in (frame.columns, *frame.values)
+    ]
 
 
 def _shorten(text: str) -> str:
@@ -73,10 +76,10 @@ def write_table(stem: StrPath, tidy: pd.DataFrame, record: Record) -> None:
     write_text(Path(f"{stem}.tex"), to_latex(lines, record))
 
 
-def to_markdown(lines: list[list[Cell]], record: Record) -> str:
+def to_markdown(lines: list[list[PrintedCell]], record: Record) -> str:
     """Return a heading, the caption, the table and its notes."""
 
-    def line(cells: list[Cell]) -> str:
+    def line(cells: list[PrintedCell]) -> str:
         texts = (f"**{markdown(c.text)}**" if c.bold else markdown(c.text) for c in cells)
         return f"| {' | '.join(texts)} |"
 
@@ -87,7 +90,7 @@ def to_markdown(lines: list[list[Cell]], record: Record) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def to_latex(lines: list[list[Cell]], record: Record) -> str:
+def to_latex(lines: list[list[PrintedCell]], record: Record) -> str:
     """Return a `table` environment, which needs the package booktabs."""
     return "\n".join(
         [
@@ -104,10 +107,10 @@ def to_latex(lines: list[list[Cell]], record: Record) -> str:
     )
 
 
-def to_tabular(lines: list[list[Cell]]) -> str:
+def to_tabular(lines: list[list[PrintedCell]]) -> str:
     """Return a `tabular` environment, with the first line as its header."""
 
-    def line(cells: list[Cell]) -> str:
+    def line(cells: list[PrintedCell]) -> str:
         texts = (rf"\textbf{{{latex(c.text)}}}" if c.bold else latex(c.text) for c in cells)
         return " & ".join(texts) + r" \\"
 

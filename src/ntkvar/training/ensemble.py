@@ -58,6 +58,7 @@ class Ensemble:
         columns: after `fit` on a DataFrame, its names, by which a later one is matched.
         classes: after `fit`, the label of each output, or the two labels of a single output's
             negative and positive values; None for regression.
+        scaling: from `load_ensemble`, the shift and the divisor of each channel of the inputs.
 
     Example:
         >>> x, y = torch.randn(20, 3), torch.arange(20) % 2
@@ -93,6 +94,7 @@ class Ensemble:
         self.members: list[Member] = []
         self.classes: np.ndarray | None = None
         self.columns: list[str] | None = None
+        self.scaling: list[list[float]] | None = None
 
     @property
     def fits(self) -> list[Fit]:
@@ -127,7 +129,7 @@ class Ensemble:
                 for block in track(trainer.blocks(wanted, design.regime), "blocks of members")
                 for member in trainer.train_block(block, design.regime).values()
             ]
-        self.classes, self.columns = classes, column_names(x)
+        self.classes, self.columns, self.scaling = classes, column_names(x), None
         _warn_of_fits(self.fits)
         return self
 
@@ -163,6 +165,7 @@ class Ensemble:
             "training": self.training.model_dump(),
             "classes": None if self.classes is None else self.classes.tolist(),
             "columns": self.columns,
+            "scaling": self.scaling,
             "members": members,
         }
         save_arrays(path, arrays, header, finite=False)
@@ -180,7 +183,7 @@ class Ensemble:
         members = unpack_members(arrays, header["members"], make_model, ensemble.device)
         ensemble.members = [replace(m, precision=ensemble.training.precision) for m in members]
         ensemble.classes = None if header["classes"] is None else np.array(header["classes"])
-        ensemble.columns = header.get("columns")
+        ensemble.columns, ensemble.scaling = header.get("columns"), header.get("scaling")
         return ensemble
 
     def _fitted_members(self) -> list[Member]:
@@ -195,9 +198,17 @@ class Ensemble:
         with repeatable(self.device):
             for inputs, _ in stream(with_columns(x, self.columns, "x"), model):
                 count_outputs(model, inputs)
-                parts.append(_beside(x, summarise(predict_together(self.members, inputs))))
+                scaled = _scaled(inputs, self.scaling) if self.scaling else inputs
+                parts.append(_beside(x, summarise(predict_together(self.members, scaled))))
         result = torch.cat(parts, dim=axis)
         return result if is_loader(x) or _first_tensor(x) is not None else result.numpy()
+
+
+def _scaled(x: Any, scaling: list[list[float]]) -> Tensor:
+    shift, divisor = x.new_tensor(scaling, dtype=torch.float64).T.reshape(
+        2, -1, *[1] * (x.ndim - 2)
+    )
+    return ((x - shift) / divisor).to(x.dtype)
 
 
 def _mean_probabilities(outputs: Tensor) -> Tensor:

@@ -14,7 +14,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Regime, Training, Variant
+from ntkvar.config.training import (
+    CURVATURE_POINTS,
+    DEFAULT_MEMORY_MB,
+    Precision,
+    Regime,
+    Training,
+    Variant,
+)
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.jacobian import require_linearisation
 from ntkvar.kernels.products import Linearisation
@@ -42,7 +49,6 @@ from ntkvar.training.optimisers import ADAM_RATE
 from ntkvar.training.targets import as_targets, default_stop_loss
 from ntkvar.training.variants import SHARED, Stream, recipe
 
-CURVATURE_POINTS = 256
 # As a share of 1 / curvature. Descent is stable up to at least 4/3; the margin is for draws with
 # a larger kernel than θ_c's, and for networks that sharpen as they train.
 DEFAULT_STEP = 0.5

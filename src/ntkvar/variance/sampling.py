@@ -39,7 +39,7 @@ from ntkvar.models.loaders import is_loader, read_all
 from ntkvar.progress import track
 from ntkvar.training.targets import as_targets
 from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head
-from ntkvar.variance.terms import Draw, Means, Terms, split_variance
+from ntkvar.variance.terms import Draw, Means, NoiseTerms, split_variance
 
 # Without a last dense layer to recombine, this many whole networks are evaluated for each kernel.
 NETWORKS_PER_KERNEL = 8
@@ -89,7 +89,7 @@ class Sampler:
         self._head = find_head(example, test)
 
     @plain_autograd()
-    def decompose(self, y: Tensor | ArrayLike | None, size: int, objective: Training) -> Terms:
+    def decompose(self, y: Tensor | ArrayLike | None, size: int, objective: Training) -> NoiseTerms:
         """Return the terms from `size` draws, summed over outputs: a column for each test point.
 
         Of `objective`, only `target_scale` and `ridge` matter: the fit is the converged one.
@@ -116,7 +116,7 @@ class Sampler:
             return rows.unflatten(-1, (-1, n_outputs)).sum(dim=-1).cpu()
 
         shares = {name: by_point(share) for name, share in terms.shares.items()}
-        terms = Terms(by_point(terms.a), shares, terms.jitter, terms.misfits.cpu())
+        terms = NoiseTerms(by_point(terms.a), shares, terms.jitter, terms.misfits.cpu())
         if _is_doubtful(terms, targets.cpu()):
             warnings.warn(NEARLY_SINGULAR, ResultWarning, stacklevel=4)
         return terms
@@ -169,7 +169,7 @@ class Sampler:
             yield model, samples
 
 
-def _is_doubtful(terms: Terms, targets: Tensor) -> bool:
+def _is_doubtful(terms: NoiseTerms, targets: Tensor) -> bool:
     """Whether what the fits leave at the training points matters, where it should be nothing."""
     variance = terms.a + sum(terms.shares[name].mean(dim=0) for name in ("c", "i", "cor", "res"))
     spread = terms.misfits.var(dim=0).sum() / len(targets)

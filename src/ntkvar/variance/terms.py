@@ -36,7 +36,7 @@ class Means:
 
 
 @dataclass(frozen=True)
-class Terms:
+class NoiseTerms:
     """The decomposition, with each draw's share kept apart for error bars."""
 
     a: Tensor
@@ -73,7 +73,7 @@ def split_variance(
     *,
     ridge: float = 0.0,
     dtype: torch.dtype = torch.float64,
-) -> Terms:
+) -> NoiseTerms:
     """Return the terms for `targets`, a vector over the training rows.
 
     `means.kernel` must be the sample mean of these same `draws`. Whatever is linear in the kernel
@@ -110,7 +110,9 @@ def split_variance(
             }
         )
     stacked = {name: torch.stack([part[name] for part in parts]) for name in parts[0]}
-    return Terms(mean.variance, _shares(stacked), shared_jitter + own_jitter, stacked["misfit"])
+    return NoiseTerms(
+        mean.variance, _shares(stacked), shared_jitter + own_jitter, stacked["misfit"]
+    )
 
 
 def _shares(parts: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 
 from ntkvar.config.load import load_config
-from ntkvar.config.theory import Decomposition
 from ntkvar.data.measurements import Measurement, load_measurements, save_measurements
+from ntkvar.experiments.rejudge import rejudge
+from ntkvar.experiments.theory.maps import write_maps
+from ntkvar.experiments.theory.run import Run
+from ntkvar.experiments.theory.scaling import write_scaling
+from ntkvar.experiments.theory.settings import Decomposition
+from ntkvar.experiments.theory.sources import write_decomposition
+from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.frames import read_tidy
 from ntkvar.report.record import Record
-from ntkvar.report.rejudge import rejudge
-from ntkvar.report.theory.decomposition import write_decomposition
-from ntkvar.report.theory.maps import write_maps
-from ntkvar.report.theory.run import Run
-from ntkvar.report.theory.scaling import write_scaling
-from ntkvar.report.theory.training import write_kernel_change, write_trained_gap
 
 AWKWARD = "_50% <b>$x"
 
@@ -25,7 +25,7 @@ def report(tmp_path):
     def report(write, name, measure, scale="paper", changes=None, stand_in=False, more=None):
         config = load_config({"scale": scale, "experiments": {name: changes or {}}})
         study = config.experiments[name]
-        cells = {n: Measurement(measure(c), stand_in=stand_in) for n, c in study.cells().items()}
+        cells = {n: Measurement(measure(c), stand_in=stand_in) for n, c in study.units().items()}
         save_measurements(tmp_path / "cells.npz", cells | (more or {}))
         stored = load_measurements([tmp_path / "cells.npz"])
         write(Run(tmp_path / name, study, config.paper.get(name), stored, seed=0))

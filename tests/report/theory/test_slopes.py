@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ntkvar.experiments.theory.curves import Series
+from ntkvar.experiments.theory.slopes import Slope, fit_slope, judge_slopes
 from ntkvar.report.estimates import Criterion, Estimate, bootstrap
 from ntkvar.report.findings import judge_findings
-from ntkvar.report.theory.curves import Series
-from ntkvar.report.theory.slopes import Slope, fit_slope, judge_slopes
 
 AROUND_MINUS_ONE, STEEP = Criterion(-1.25, -0.75), Criterion(high=-1.6)
 

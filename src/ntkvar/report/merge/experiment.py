@@ -1,25 +1,56 @@
 """Writing one experiment's outputs from the pieces that were chosen."""
 
+import pkgutil
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from ntkvar.config.ensembles import EnsembleTable
+from ntkvar.experiments.contract import Experiment
 from ntkvar.report.comparison import SHORTCUTS
-from ntkvar.report.frames import read_tidy, write_csv
-from ntkvar.report.merge.ensembles import compare_rows
-from ntkvar.report.merge.figures import redraw
+from ntkvar.report.frames import read_csv, read_tidy, write_csv
 from ntkvar.report.merge.notes import merged_notes
 from ntkvar.report.merge.pieces import WHOLE, Piece, by_run, sole_source
-from ntkvar.report.parts import has_rows, parts_of
+from ntkvar.report.parts import has_rows
 from ntkvar.report.provenance import Provenance
 from ntkvar.report.record import Record
 from ntkvar.report.reductions import furthest
+from ntkvar.report.style import save_figure
 from ntkvar.report.tables import write_table
 
 _NOT_RUN = "No run has "
+_NAMES = ("row", "curve", "set", "score", "metric", "panel", "term")
+
+
+@dataclass(frozen=True)
+class Merged:
+    """An experiment whose CSV files hold the chosen parts, as its `merger` sees it."""
+
+    stem: Path
+    record: Record
+    pieces: Mapping[str, Piece]
+    model: Experiment
+    """The settings of the best piece's run."""
+    kept_whole: bool
+    """Whether all of one folder's files were copied, so that its figures stand."""
+    titles: Mapping[str, str]
+
+    def values(self, suffix: str = "") -> pd.DataFrame:
+        """Return one of its CSV files, with numbers as numbers."""
+        frame = read_csv(f"{self.stem}{suffix}.csv")
+        numbers = (column for column in frame if column not in _NAMES)
+        return frame.assign(**{str(c): pd.to_numeric(frame[c], errors="coerce") for c in numbers})
+
+    def write_table(self) -> None:
+        """Write its table again in every form."""
+        write_table(self.stem, read_tidy(f"{self.stem}.csv").astype({"n": "Int64"}), self.record)
+
+    def save(self, figure: Figure, suffix: str = "") -> None:
+        """Write one of its figures."""
+        save_figure(figure, f"{self.stem}{suffix}", stand_in=self.record.has_stand_ins)
 
 
 def write_experiment(stem: Path, pieces: Mapping[str, Piece], titles: Mapping[str, str]) -> None:
@@ -37,12 +68,11 @@ def write_experiment(stem: Path, pieces: Mapping[str, Piece], titles: Mapping[st
         runs, record = by_run(pieces.values()), _record(pieces, ranked)
         if stem.name == SHORTCUTS:
             record.notes = best.record.notes if sole else _shortcut_notes(pieces)
-        if isinstance(best.model, EnsembleTable):
-            compare_rows(stem, record, pieces, kept_whole=bool(sole))
-        if best.model and has_rows(best.model):
-            write_table(stem, read_tidy(f"{stem}.csv").astype({"n": "Int64"}), record)
-        if not sole:
-            redraw(stem, record, ranked, titles)
+        if best.model and best.model.merger:
+            merged = Merged(
+                stem, record, pieces, best.model, bool(sole), record.labels | dict(titles)
+            )
+            pkgutil.resolve_name(best.model.merger)(merged)
         record.save(f"{stem}.json")
     Provenance(gathered=True, runs=runs).save(stem.parent, stem.name)
 
@@ -81,11 +111,7 @@ def _record(pieces: Mapping[str, Piece], ranked: list[Piece]) -> Record:
     ]
     record.notes = [note for note in merged_notes(pieces) if _NOT_RUN not in note]
     settings, paper = list(record.row_settings.values()), ranked[0].source.paper
-    if (
-        paper
-        and not has_rows(paper)
-        and (absent := [p for p in parts_of(paper) if p not in pieces])
-    ):
+    if paper and not has_rows(paper) and (absent := [p for p in paper.parts() if p not in pieces]):
         record.notes.append(f"{_NOT_RUN}{'; '.join(absent)}.")
         settings.append("reduced")
     record.setting = furthest(settings) if record.row_settings else None

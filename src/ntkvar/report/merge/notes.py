@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from ntkvar.config.theory import Sweep, cell_name
 from ntkvar.report.merge.pieces import Piece
-from ntkvar.report.parts import has_rows, parts_of
+from ntkvar.report.parts import has_rows
 from ntkvar.report.reductions import group_alike
 
 _NOT_CONVERGED = re.compile(r"(Not converged[^:]*: )(\d+ of \d+ in .*)\.", re.DOTALL)
@@ -54,9 +53,5 @@ def _notes_of(piece: Piece) -> Iterator[str]:
 
 def _cell_owner(piece: Piece, note: str) -> str | None:
     """Return the curve of the cell that a note begins with, such as `mlp-L2-64: `."""
-    for sweep in (*piece.source.experiments, piece.source.paper):
-        if isinstance(sweep, Sweep):
-            for part, (key, _, curve) in zip(parts_of(sweep), sweep.curves(), strict=False):
-                if note.startswith(cell_name(key, curve.depth, "")):
-                    return part
-    return None
+    known = filter(None, (*piece.source.experiments, piece.source.paper))
+    return next(filter(None, (experiment.part_named_in(note) for experiment in known)), None)

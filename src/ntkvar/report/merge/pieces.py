@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from ntkvar.config.experiment import Experiment
 from ntkvar.config.kinds import KINDS
 from ntkvar.errors import DataError, InputError
+from ntkvar.experiments.contract import Experiment, curve_name
 from ntkvar.report.comparison import SHORTCUTS
 from ntkvar.report.folder import files_of
 from ntkvar.report.frames import read_csv
-from ntkvar.report.parts import Departure, compare_parts, has_rows, parts_of
+from ntkvar.report.parts import Departure, compare_parts, has_rows
 from ntkvar.report.provenance import Origin, Provenance
-from ntkvar.report.record import Record, Setting, curve_name
+from ntkvar.report.record import Record, Setting
 from ntkvar.report.reductions import differences, distance, furthest, setting_of
 
 WHOLE = ""
@@ -57,7 +57,7 @@ class Source:
     @cached_property
     def lines(self) -> dict[str, pd.DataFrame]:
         """The lines of `<name>.csv` that belong to each part."""
-        if self.record.name != SHORTCUTS and not (self.model and parts_of(self.model)):
+        if self.record.name != SHORTCUTS and not (self.model and self.model.parts()):
             return {WHOLE: pd.DataFrame()}
         return self.split(self.folder / f"{self.record.name}.csv")
 
@@ -165,7 +165,7 @@ def choose(sources: list[Source], harmless: Collection[tuple[str, ...]]) -> dict
         for piece in source.pieces(whole):
             offered.setdefault(piece.part, []).append(piece)
     paper = sources[0].paper
-    order = dict.fromkeys([*(parts_of(paper) if paper else ()), *offered])
+    order = dict.fromkeys([*(paper.parts() if paper else ()), *offered])
     return {
         part: min(reversed(offered[part]), key=lambda piece: piece.rank(harmless))
         for part in order

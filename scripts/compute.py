@@ -1,0 +1,7 @@
+"""Compute one job's units of any experiment, but for those that the store has."""
+
+from ntkvar.runtime.device import numerical_job
+from ntkvar.runtime.work import run_job
+
+with numerical_job(snakemake.log[0], snakemake.params.compute) as compute:
+    run_job(**snakemake.params.work, output=snakemake.output[0], compute=compute)

@@ -1,9 +1,0 @@
-"""Measure the terms of the decomposition in one job's cells."""
-
-from ntkvar.jobs.compute import numerical_job
-from ntkvar.jobs.theory.cells import measure_cells
-from ntkvar.jobs.theory.decomposition import measure_decomposition
-
-params, data, output = snakemake.params, snakemake.input.data, snakemake.output.cells
-with numerical_job(snakemake.log[0], params.compute) as compute:
-    measure_cells(measure_decomposition, params.cells, data, compute, output)

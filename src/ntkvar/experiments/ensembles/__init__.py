@@ -1,0 +1,1 @@
+"""Tables of ensembles: Tables 4 to 8, and users' own."""

@@ -1,0 +1,99 @@
+"""Histograms of a table's score, and the ROC curves that follow from them."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from ntkvar.evaluation.metrics import pooled
+from ntkvar.evaluation.points import SCORES
+from ntkvar.experiments.ensembles.rows import Row
+from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, series_style
+
+MAX_BINS = 40
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2  # dense where the curves bend
+ROWS_ACROSS = 3
+ROW_INCHES, LEGEND_INCHES = 1.5, 0.3
+TEST_SET = ""
+
+
+def detection_curves(rows: Mapping[str, Row]) -> pd.DataFrame:
+    """Return `row,curve,set,x,y` for each row's first ensemble; the test set's name is empty.
+
+    A `histogram` has the share of points in the bin around `x`: the score, or for one of
+    disagreement its log10. A `roc` has the true against the false positive rate.
+    """
+    curves = []
+    for row, first in rows.items():
+        score = first.score
+        inside, outside = first.test[score], {name: p[score] for name, p in first.ood.items()}
+        shown = {TEST_SET: inside} | outside
+        if SCORES[score].of_disagreement:
+            shown = {name: np.log10(np.maximum(v, 1e-30)) for name, v in shown.items()}
+        low, high = np.quantile(np.concatenate(list(shown.values())), [0.001, 0.999])
+        bins = min(MAX_BINS, math.isqrt(len(inside)) + 1)
+        for name, values in shown.items():
+            counts, edges = np.histogram(values.clip(low, high), bins, (low, high))
+            centres = (edges[:-1] + edges[1:]) / 2
+            curves.append((row, "histogram", name, centres, counts / len(values)))
+        for name, values in outside.items():
+            false, true, _ = roc_curve(*pooled(inside, values))
+            rates = FALSE_POSITIVE_RATES
+            curves.append((row, "roc", name, rates, np.interp(rates, false, true)))
+    frame = pd.DataFrame(curves, columns=["row", "curve", "set", "x", "y"])
+    return frame.explode(["x", "y"], ignore_index=True).astype({"x": float, "y": float})
+
+
+def detection_figure(
+    curves: pd.DataFrame, titles: Mapping[str, str], scores: Mapping[str, str] | None = None
+) -> Figure:
+    """Draw a histogram beside a ROC curve for each row.
+
+    `titles` names the data sets, and `scores` each row's score unless that is the variance.
+    """
+    rows, sets = list(curves["row"].unique()), list(curves["set"].unique())
+    across = min(ROWS_ACROSS, len(rows))
+    down, kinds = math.ceil(len(rows) / across), list(curves["curve"].unique())
+    inches = down * ROW_INCHES + LEGEND_INCHES
+    figure, grid = new_figure(down, across * len(kinds), row_inches=inches / down)
+    # Fixed margins: fitting them to two dozen panels takes longer than all the rest of the job.
+    figure.set_layout_engine(None)
+    bottom, top = (LEGEND_INCHES + 0.4) / inches, 1 - 0.25 / inches
+    figure.subplots_adjust(left=0.03, right=0.98, bottom=bottom, top=top, wspace=0.3, hspace=0.85)
+    panels = dict(zip(((r, k) for r in rows for k in kinds), grid.flat, strict=False))
+    for unused in grid.flat[len(panels) :]:
+        unused.remove()
+    lines = {}
+    for (row, kind, name), points in curves.groupby(["row", "curve", "set"], sort=False):
+        style = series_style(sets.index(str(name)) - 1) | {"marker": ""}
+        if name == TEST_SET:
+            style = {"color": GUIDE_COLOUR, "linewidth": 2.0}
+        drawstyle = "steps-mid" if kind == "histogram" else "default"
+        axes = panels[str(row), str(kind)]
+        (lines[str(name)],) = axes.plot(points["x"], points["y"], drawstyle=drawstyle, **style)
+    for (row, kind), axes in panels.items():
+        if kind == "histogram":
+            score = (scores or {}).get(row, "variance")
+            axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
+            axes.set_xticks(_outer_ticks(*axes.get_xlim()))
+        else:
+            axes.set(xlabel="FPR", xticks=[0, 1], yticks=[0, 1], ylim=(-0.05, 1.05))
+            axes.set_ylabel("TPR", labelpad=-6)
+    labels = [literal(titles[name]) if name != TEST_SET else "test set" for name in lines]
+    figure.legend(list(lines.values()), labels, loc="lower center", ncols=min(len(sets), 6))
+    return figure
+
+
+def _outer_ticks(low: float, high: float) -> list[float]:
+    """Return two round values near the ends. A panel is too narrow for a third label."""
+    ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
+    return [ticks[0], ticks[-1]]
+
+
+def _axis_label(score: str) -> str:
+    label = SCORES[score].label.replace("probability", "prob.").replace("information", "info.")
+    return f"log₁₀ {label}" if SCORES[score].of_disagreement else label

@@ -1,0 +1,68 @@
+"""Our kernels and converged predictions beside those of neural-tangents, on the same weights."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+
+from ntkvar.config.training import ModelSettings, Training
+from ntkvar.data.measurements import Measurement
+from ntkvar.data.task import Task
+from ntkvar.experiments.neural_tangents.questions import Question, ask, interpreter
+from ntkvar.experiments.neural_tangents.settings import ComparedNetwork
+from ntkvar.kernels.empirical import empirical_ntk
+from ntkvar.models.factory import model_factory
+from ntkvar.runtime.work import Work
+from ntkvar.storage import StrPath
+from ntkvar.training.members import MemberTrainer
+from ntkvar.training.targets import as_targets
+
+Case = tuple[ModelSettings, np.ndarray, np.ndarray]
+"""A model, its inputs, and `(n, outputs)` targets for the first `n` of them."""
+
+
+def check(work: Work) -> dict[str, Measurement]:
+    """Return the differences of each of a job's networks."""
+    return work.together(measure_differences, interpreter(work.cache))
+
+
+def measure_differences(
+    pairs: list[tuple[ComparedNetwork, Task]], seed: int, python: StrPath
+) -> Iterator[Measurement]:
+    """Yield each network's `differences`, as arrays of one number."""
+    cases = {}
+    for at, (network, task) in enumerate(pairs):
+        y = as_targets(task.y_train, len(task.x_train), task.count_outputs(), Training())[0]
+        cases[str(at)] = network.model, np.concatenate([task.x_train, task.x_test]), y.numpy()
+    for found in differences(python, cases, seed).values():
+        yield Measurement({quantity: np.array(value) for quantity, value in found.items()})
+
+
+def differences(
+    python: StrPath, cases: Mapping[str, Case], seed: int
+) -> dict[str, dict[str, float]]:
+    """Return for each case the largest differences in float64, relative to the largest entries."""
+    ours, questions = zip(*(_prepare(*case, seed) for case in cases.values()), strict=True)
+    return {
+        name: {
+            key: float(np.abs(own[key] - theirs[key]).max() / np.abs(theirs[key]).max())
+            for key in own
+        }
+        for name, own, theirs in zip(cases, ours, ask(python, questions), strict=True)
+    }
+
+
+def _prepare(
+    settings: ModelSettings, x: np.ndarray, y: np.ndarray, seed: int
+) -> tuple[dict[str, np.ndarray], Question]:
+    n, outputs = y.shape
+    make_model = model_factory(settings, x.shape[1:], outputs)
+    trainer = MemberTrainer(lambda: make_model().double(), x[:n], y, seed=seed)
+    member = trainer.train("plain", "lin", 0, Training(converged=True))
+    model = trainer.initial(0).model
+    ours = {
+        "kernel": empirical_ntk(model, x).numpy(),
+        "prediction": member.predict(torch.from_numpy(x[n:]).double()).numpy(),
+    }
+    weights = {f"parameter{i}": p.detach().numpy() for i, p in enumerate(model.parameters())}
+    return ours, Question("finite", settings, outputs, {"x": x, "y": y, **weights})

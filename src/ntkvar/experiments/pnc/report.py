@@ -1,0 +1,89 @@
+"""Write the study's tables, figures and record."""
+
+from pathlib import Path
+
+from ntkvar.experiments.pnc.claims import measure_claims
+from ntkvar.experiments.pnc.figures import make_figures
+from ntkvar.experiments.pnc.settings import LEVEL, PncStudy, TrainedPart
+from ntkvar.experiments.pnc.tables import Results, make_tables
+from ntkvar.report.findings import write_findings
+from ntkvar.report.frames import write_csv
+from ntkvar.report.record import Record
+from ntkvar.report.style import save_figure
+from ntkvar.runtime.finished import Finished
+from ntkvar.storage import StrPath
+
+_KERNEL_NOTE = "The grid's runs use the kernel of infinite width, not trained networks."
+_FIGURE_CAPTIONS = {
+    "networks": "Really trained networks. Left: error against the true function, with its standard "
+    "error over training sets. Right: the variance of h* as ŝ averages more networks.",
+    "variance": "At infinite width. Left: the three terms of the variance, and their sum. Middle: "
+    "each route's error against the dense formula. Right: k from predictions alone.",
+    "coverage": f"Coverage and width of {LEVEL:.0%} intervals at the centre of the cube. The grey "
+    "line is the nominal level.",
+}
+
+
+def write(run: Finished[PncStudy]) -> None:
+    """Write the files of `outputs`."""
+    results = {name: result.arrays for name, result in run.results.items()}
+    write_study(run.name, run.experiment, results, run.stem.parent)
+
+
+def write_study(name: str, study: PncStudy, results: Results, folder: StrPath) -> None:
+    """Turn the parts' arrays into everything that `study.outputs(name)` lists."""
+    tables = make_tables(study, results)
+    for stem, table in tables.items():
+        write_csv(Path(folder, f"{name}_{stem}.csv"), table)
+    for stem, figure in make_figures(tables).items():
+        save_figure(figure, Path(folder, f"{name}_{stem}"))
+    notes = [_KERNEL_NOTE] if study.grid.intervals.form == "kernel" else []
+    Record(
+        name=name,
+        title=study.title or name,
+        caption=study.caption,
+        setting=None,  # no size of the study is the paper's
+        notes=[*notes, *_unconverged(results)],
+        tables={f"{name}_{stem}": caption for stem, caption in _table_captions(study).items()},
+        figures={f"{name}_{stem}": caption for stem, caption in _FIGURE_CAPTIONS.items()},
+        claims=write_findings(Path(folder, name), measure_claims(study, results)),
+    ).save(Path(folder, f"{name}.json"))
+
+
+def _unconverged(results: Results) -> list[str]:
+    counts: dict[str, list[bool]] = {}
+    for name, arrays in results.items():
+        if "converged" in arrays:
+            counts.setdefault(name.split("-")[0], []).extend(arrays["converged"].ravel())
+    return [
+        f"In '{part}', {flags.count(False):,} of {len(flags):,} fits stopped at max_steps before "
+        "they converged."
+        for part, flags in counts.items()
+        if not all(flags)
+    ]
+
+
+def _table_captions(study: PncStudy) -> dict[str, str]:
+    def trained(part: TrainedPart) -> str:
+        return f"d = {part.dimension}, n = {part.points}, width {part.width}, λ = {part.ridge:g}"
+
+    cost, draws, routes, grid = study.cost, study.draws, study.routes, study.grid
+    return {
+        "cost": f"Squared error over the target's variance, for trained networks ({trained(cost)}; "
+        f"{cost.training_sets} training sets, {cost.networks} initialisations of each).",
+        "split": "The same predictors' variance by source. Epistemic is data plus procedural. The "
+        "data part is a difference of estimates, and noisy where the procedural part is large.",
+        "draws": f"var(h*) over {draws.runs} draws of trained pairs ({trained(draws)}). The floor "
+        "is the kernel form's variance over the same initial weights, with ŝ = 0.",
+        "terms": f"The terms of m var(h*) at infinite width (d = {study.terms.dimension}, "
+        f"λ = {study.terms.ridge:g}), averaged over {study.terms.queries} queries.",
+        "routes": f"Routes to var(h*) with n = {routes.points} and m = {routes.functions}. Size is "
+        "the rank, or the functions used. Operations are multiply-adds to leading order, given k.",
+        "recovery": f"Error of k recovered from residuals y − s(X), n = {study.recovery.points}.",
+        "grid": f"{LEVEL:.0%} intervals from {grid.intervals.refits} refits, in {grid.runs} runs.",
+        "shapes": f"Coverage of PNCRegressor's {LEVEL:.0%} intervals, in {study.shapes.runs} runs "
+        f"of {study.shapes.points} points. Noise is a fifth of the signal's "
+        "standard deviation, which is also the unit of the width.",
+        "diabetes": f"PNCRegressor's defaults in {study.diabetes.folds}-fold cross-validation on "
+        "the diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004), from scikit-learn.",
+    }

@@ -1,0 +1,1 @@
+"""The effect of larger steps and of bfloat16 on the tables."""

@@ -1,0 +1,100 @@
+"""A quantity against the width: its estimates, its lines in a CSV file, and its line in a plot."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from ntkvar.experiments.theory.run import Run
+from ntkvar.experiments.theory.settings import Curve, cell_name
+from ntkvar.experiments.theory.slopes import Slope, fit_slope
+from ntkvar.report.estimates import Estimate, bootstrap
+from ntkvar.report.findings import Finding
+from ntkvar.report.style import BAND_OPACITY, GUIDE_COLOUR, series_style
+
+Arrays = dict[str, np.ndarray]
+Sampled = tuple[Callable[[np.ndarray], Any], np.ndarray]
+"""A statistic, and the draws that it is taken of."""
+
+_MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Series:
+    """One quantity along one curve."""
+
+    panel: str
+    depth: int
+    widths: list[int]
+    points: list[Estimate]
+
+    @classmethod
+    def of(
+        cls, run: Run, key: str, curve: Curve, quantity: Callable[[Arrays], Sampled]
+    ) -> "Series":
+        """Estimate `quantity` at each width. Draws share their seeds, so resamples are paired."""
+        cells = (run.cells[cell_name(key, curve.depth, width)] for width in curve.widths)
+        points = [bootstrap(*quantity(cell.arrays), run.seed) for cell in cells]
+        return cls(run.study.panels[key].title or key, curve.depth, curve.widths, points)
+
+    @cached_property
+    def slope(self) -> Slope:
+        """The slope at the widest widths."""
+        return fit_slope(self.widths, self.points)
+
+    def finding(self, claim: int, part: str, title: str) -> Finding:
+        """Return the slope as one part of a claim."""
+        subject = f"{title}, {self.panel}, L = {self.depth}"
+        numbers = *self.slope.estimate.summary, *self.slope.movement
+        return Finding(claim, subject, part, *numbers, panel=self.panel, depth=str(self.depth))
+
+    def lines(self, **columns: str) -> list[dict[str, Any]]:
+        """Return a line of the figure's CSV file for each width."""
+        return [
+            {"panel": self.panel, "depth": self.depth, **columns, "width": width}
+            | dict(zip(("value", "low", "high"), (point.value, *point.interval), strict=True))
+            for width, point in zip(self.widths, self.points, strict=True)
+        ]
+
+
+def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:
+    """Draw the magnitude of `Series.lines` with its band. Negative values get hollow markers."""
+    style = series_style(index)
+    widths, values = curve[["width", "value"]].to_numpy(float).T
+    ends = curve[["low", "high"]].to_numpy(float)
+    axes.plot(widths, np.abs(values), label=label, **style)
+    negative = values < 0
+    hollow: dict[str, Any] = style | {"linestyle": "none", "markerfacecolor": "white"}
+    axes.plot(widths[negative], -values[negative], **hollow)
+    # An interval around zero has no lower end on a log scale, so it is cut off.
+    crosses_zero = ends[:, 0] * ends[:, 1] <= 0
+    low = np.where(crosses_zero, np.abs(values) / 10, np.abs(ends).min(axis=1))
+    band = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
+    axes.fill_between(widths, low, np.abs(ends).max(axis=1), **band)
+
+
+def plot_inverse_width(axes: Axes, curve: pd.DataFrame) -> None:
+    """Draw `1/h` just below the curve, to guide the eye."""
+    widths, values = curve[["width", "value"]].to_numpy(float).T
+    level = 0.7 * np.min(widths * np.abs(values))
+    axes.plot(widths, level / widths, color=GUIDE_COLOUR, linestyle=":", label="$1/h$")
+
+
+def width_axes(axes: Axes, widths: Iterable[float]) -> None:
+    """Make both scales logarithmic, with ticks at the widths that ran."""
+    axes.set(xscale="log", yscale="log", xlabel="width $h$")
+    ticks = sorted(set(map(int, widths)))
+    ticks = ticks[:: -int(np.ceil(len(ticks) / _MOST_TICKS))]
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def make_room_for_legend(axes: Axes) -> None:
+    """Extend a logarithmic axis downwards, so that a legend fits under the curves."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low * (low / high) ** 0.35, high)

@@ -1,1 +1,0 @@
-"""From members' predictions to a table of ensembles, its figure and its claims."""

@@ -1,1 +1,0 @@
-"""The tables, figures and claims of the PNC study, from its stored arrays."""

@@ -1,1 +1,0 @@
-"""Figures 4 to 7, Table 3 and users' decompositions, with claims 1 to 4."""

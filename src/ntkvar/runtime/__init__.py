@@ -1,0 +1,1 @@
+"""What surrounds a job of any kind: its plan, device, store, provenance and cost."""

@@ -1,0 +1,69 @@
+"""What surrounds every job: its log and threads, and errors without a traceback."""
+
+import logging
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ntkvar.errors import NtkvarError, ResultWarning
+from ntkvar.progress import logger
+from ntkvar.storage import StrPath
+
+PACKAGES = ("ntkvar", "torch", "numpy", "scipy", "scikit-learn", "pandas", "matplotlib")
+
+
+@contextmanager
+def job(log: StrPath, threads: int = 1) -> Iterator[None]:
+    """Log to the file `log` and to the terminal, and fix the number of threads.
+
+    Snakemake lowers a rule's threads to `--cores`, and matrix libraries round differently with
+    each count, so it is set here whatever Snakemake chose.
+    """
+    to_file, to_terminal = logging.FileHandler(log, "w", "utf-8"), logging.StreamHandler()
+    to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    to_terminal.setFormatter(logging.Formatter(f"[{Path(log).name.partition('.')[0]}] %(message)s"))
+    logging.basicConfig(handlers=[to_file, to_terminal], force=True)
+    logging.captureWarnings(True)
+    logging.raiseExceptions = False  # On a full disk the log fails too; the terminal has the error.
+    logger.setLevel(logging.INFO)
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(threads)  # for libraries that are loaded later
+    try:
+        with threadpool_limits(threads):
+            yield
+    except NtkvarError as error:
+        logger.error("Error: %s", error)
+        sys.exit(1)
+    except Exception:
+        logger.exception("The job failed.")
+        sys.exit(1)
+
+
+def versions() -> dict[str, str]:
+    """Return this process's, since a job may run in a conda environment or on another machine."""
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+
+
+@contextmanager
+def result_warnings() -> Iterator[list[str]]:
+    """Collect the text of each `ResultWarning`. Any other warning is shown as it comes."""
+    texts: list[str] = []
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if not issubclass(category, ResultWarning):
+            show(message, category, *where)
+        elif str(message) not in texts:
+            texts.append(str(message))
+
+    with warnings.catch_warnings(action="always", category=ResultWarning):
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield texts

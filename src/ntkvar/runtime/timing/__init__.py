@@ -1,0 +1,1 @@
+"""What `ntkvar estimate` needs to time any kind of experiment."""
