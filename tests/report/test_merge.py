@@ -22,6 +22,7 @@ from ntkvar.report.folder import load_records
 from ntkvar.report.frames import read_csv, write_csv
 from ntkvar.report.merge import experiment as merging
 from ntkvar.report.merge.folders import merge_folders
+from ntkvar.report.merge.pieces import Source, choose, sole_source
 from ntkvar.report.provenance import Provenance
 from ntkvar.report.record import Record
 from ntkvar.runtime.provenance import describe_run, record_origin, write_provenance
@@ -313,6 +314,18 @@ def test_a_label_falls_if_the_settings_are_no_longer_the_assumed_ones(tmp_path):
     path.write_text(path.read_text().replace('"reduced"', '"paper"'))
     merge_folders(old, [old])
     assert load_records(old)["table6"].setting == "reduced"
+
+
+@pytest.mark.parametrize("labels", [("reduced", None), (None, "reduced")])
+def test_of_two_like_pnc_studies_the_last_is_taken_whatever_the_first_release_called_it(
+    tmp_path, labels
+):
+    config, sources = load_config({"scale": "cpu"}), []
+    for label in labels:
+        record = Record(name="pnc", title="PNC", caption="", setting=label)
+        folder = sign(tmp_path / str(label), "pnc", config, {})
+        sources.append(Source(folder, record, config.paper["pnc"]))
+    assert sole_source(choose(sources, harmless=())) is sources[-1]
 
 
 def test_a_later_run_keeps_the_provenance_of_a_first_release_folder(tmp_path):

@@ -148,7 +148,7 @@ class Piece:
             self.origin.scale in ("demo", "test"),
             *(round(first, 9), -full_size, round(second, 9)),
             *(-len(ran), -size),
-            _SCALES.index(self.origin.scale) if self.setting is None else 0,
+            _SCALES.index(self.origin.scale) if self.setting is None or self.part == WHOLE else 0,
         )
 
     @property
