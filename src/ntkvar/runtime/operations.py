@@ -18,6 +18,8 @@ UNKNOWN_FORWARD = 1e9
 UNKNOWN_POINTS, UNKNOWN_SHAPE, UNKNOWN_OUTPUTS = 10_000, (3, 64, 64), 10
 # A linearised fit takes from 70 to a few hundred products with its kernel.
 PRODUCTS_A_FIT, MOST_LANCZOS_PRODUCTS = 100, 1000
+# An exact solution is carried to the weights, tried on the network, and checked by its correction.
+PASSES_A_SOLUTION = 3
 # The default step size takes about this many with the kernel of a sample.
 PRODUCTS_A_STEP_SIZE = 17
 # The networks that a member evaluates beside the trained one.
@@ -102,6 +104,7 @@ class Operations:
         total = (points + queries) * self.prediction(variant)
         if training.converged or (variant == "i" and training.fit_initial == "converged"):
             total += self.kernel(points) + (points * self.outputs) ** 3 / 3
+            total += PASSES_A_SOLUTION * points * self.gradient
         elif variant == "i":
             total += self._products(points, PRODUCTS_A_FIT)
         if "lin" not in regime or not training.is_least_squares:
