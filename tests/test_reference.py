@@ -20,10 +20,6 @@ from ntkvar.report.provenance import Provenance
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]
 RECORDS = load_records(REFERENCE)
-of_this_release = pytest.mark.skipif(
-    "errors" not in RECORDS["table6"].model_fields_set,
-    reason="the first release wrote the record, with another page and no evidence",
-)
 
 
 def cells_of(path):
@@ -56,13 +52,11 @@ def test_each_cells_verdict_follows_from_its_table_and_the_published_value():
     assert {key: line["verdict"] for key, line in committed.items()} == expected
 
 
-@of_this_release
 @pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if record.claims])
 def test_each_claims_verdict_follows_from_its_evidence(name):
     assert rejudge(REFERENCE, RECORDS[name]) == RECORDS[name].claims
 
 
-@of_this_release
 def test_the_comparison_and_the_claims_are_those_of_the_records(tmp_path):
     fresh = {"comparison": compare(REFERENCE, RECORDS), "claims": gather_claims(RECORDS.values())}
     for name, frame in fresh.items():
@@ -70,7 +64,6 @@ def test_the_comparison_and_the_claims_are_those_of_the_records(tmp_path):
         assert read_csv(tmp_path / name).equals(read_csv(REFERENCE / f"{name}.csv")), name
 
 
-@of_this_release
 def test_the_page_opens_with_these_results():
     page = (REFERENCE / "appendix.html").read_text("utf-8").replace("&#39;", "'")
     claims = outcomes(REFERENCE, RECORDS.values())
@@ -101,7 +94,6 @@ def test_a_copy_whose_intervals_cover_nothing_disagrees_with_it(tmp_path, capsys
     assert "more, which --all lists" in faults[-1]
 
 
-@of_this_release
 def test_it_is_small_and_names_no_local_path():
     assert 0 < sum(path.stat().st_size for path in FILES) < 10**7
     assert not [path.name for path in FILES if path.stat().st_size >= 2 * 10**6]

@@ -58,11 +58,15 @@ def summary(folder: Path, comparison: pd.DataFrame, claims: Sequence[Outcome]) -
 
 def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
     """Return, for each table and for all, `describe_tallies` of each role in turn."""
-    tables = [(f"{name}".replace("table", "Table "), c) for name, c in comparison.groupby("table")]
+    tables = [(_title(f"{name}"), cells) for name, cells in comparison.groupby("table")]
     return [
         (name, [text for role in ROLES for text in describe_tallies(cells[cells["role"] == role])])
         for name, cells in (*tables, ("all", comparison))
     ]
+
+
+def _title(table: str) -> str:
+    return table.replace("table", "Table ")
 
 
 def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
@@ -76,7 +80,9 @@ def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
             f"{opening} {count} ran at the paper's settings or at full size, and {within} of those "
             f"({within / count:.0%}) lie within tolerance."
         )
-        yield from _on_gaps(tests[tests["counted_as"].isin(COUNTING)])
+        counted = tests[tests["counted_as"].isin(COUNTING)]
+        yield f"They come from {_listed([_title(name) for name in counted['table'].unique()])}."
+        yield from _on_gaps(counted)
     else:
         yield f"{opening} none ran at the paper's settings or at full size."
     within, count = tally(guides, *COUNTING)
