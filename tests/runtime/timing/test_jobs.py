@@ -86,6 +86,16 @@ def test_operations_are_near_those_that_the_jobs_spend(
     assert cost.operations == pytest.approx((clock() - start) * OPERATIONS_A_SECOND, rel=0.3)
 
 
+def test_a_stopped_fit_of_the_initial_function_is_timed(meter, clock, tmp_path):
+    meter.seconds_a_size = math.inf  # this clock is so slow that the sizes would end at 8 points
+    training = {"learning_rate": 0.02, "stop_loss": 0.01, "fit_initial": "stopped"}
+    block = {"model": MODEL, "data": DATA, "training": training, "regimes": ["gd"], "members": 2}
+    (cost,), table, _ = estimated(block | {"variants": ["i"]}, meter)
+    datasets, start = {key: stand_in(*key) for key in table.datasets()}, clock()
+    train_members(Work(table.units(), meter.compute, Store(tmp_path), datasets))
+    assert cost.seconds == pytest.approx(clock() - start, rel=0.5)
+
+
 def test_larger_steps_are_fewer(meter):
     def operations(step_factor):
         training = {"learning_rate": 0.002, "step_factor": step_factor}

@@ -38,9 +38,9 @@ Together = list[tuple[Variant, int]]
 def timing_only(training: Training, epochs: int) -> Training:
     """Return settings for `epochs` of the same work, in steps too small to diverge."""
     rate = training.learning_rate and training.learning_rate / 100
-    return training.model_copy(
-        update={"epochs": epochs, "learning_rate": rate, "step_factor": 1.0, "warmup_steps": 0}
-    )
+    steps = {"epochs": epochs, "learning_rate": rate, "step_factor": 1.0, "warmup_steps": 0}
+    # A stopped fit of variant i would take these epochs too, and no stopwatch could end it.
+    return training.model_copy(update=steps | {"fit_initial": "converged"})
 
 
 class Price(NamedTuple):
