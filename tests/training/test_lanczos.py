@@ -1,11 +1,16 @@
+import logging
+import re
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ntkvar import progress
 from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError
-from ntkvar.training.lanczos import descend_by_lanczos, top_eigenvalue
+from ntkvar.training.lanczos import Descent, descend_by_lanczos, descend_together, top_eigenvalue
 from tests.twins import normal, train_with_torch_optim
 
 
@@ -82,3 +87,19 @@ def test_top_eigenvalue():
     kernel = normal(80, 80) @ normal(80, 80).T
     estimate = top_eigenvalue(lambda v: kernel @ v, normal(80, seed=1), 1e-16)
     assert estimate == pytest.approx(torch.linalg.eigvalsh(kernel)[-1].item(), rel=0.01)
+
+
+def test_spaces_that_grow_in_turn_each_report_their_own_time(monkeypatch, caplog):
+    jacobian, clock = normal(40, 60) / 60**0.5, SimpleNamespace(now=0)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+
+    def products_of_a_second(vectors):
+        clock.now += 1
+        return [jacobian @ (jacobian.T @ vector) for vector in vectors]
+
+    training = Training(learning_rate=0.1, stop_loss=1e-4)
+    descents = [Descent(normal(40, seed=seed), training, 0.1) for seed in (1, 2)]
+    with caplog.at_level(logging.INFO, "ntkvar"):
+        descend_together(products_of_a_second, descents, at_once=False)
+    assert re.findall(r"iterations: 1/100 after (\S+),", caplog.text) == ["00:00", "00:00"]

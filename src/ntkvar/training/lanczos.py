@@ -159,6 +159,8 @@ def descend_together(
                     "Standardise the inputs, stop earlier, or use a float64 model."
                 )
             progress.report(size, total=max(TYPICAL_ITERATIONS, size + size // 4))
+        if not any(places for _, places in active):
+            progress = None  # the next space counts from its own first iteration
         pending = [(iteration, places) for iteration, places in pending if places]
     return [results[place] for place in range(len(descents))]
 
