@@ -30,8 +30,8 @@ __all__ = ["conditions"]
 
 ITERATIONS = 17
 # Both sizes of the fit then take one route; docs/speed.md has the routes on either side.
-FIT_MEMORY_MB = 4096
-_FIT = Problem(MLP, 10, "mnist", points=2000)
+FIT_MEMORY_MB = 6144
+_FIT = Problem(MLP, 10, "mnist", points=3000)
 _JOB = Problem(MLP, 10, "mnist", 200, 2000, "lin", Training(learning_rate=0.1, epochs=100))
 _GROWN = (
     ("iterations", _FIT, "points"),
