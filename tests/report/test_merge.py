@@ -176,6 +176,17 @@ def test_a_table_without_rows_to_pair_is_no_part_of_the_headline(runs):
     assert (outcome.number, len(outcome.lines), outcome.verdict) == (5, 1, "not run")
 
 
+def test_no_two_lines_of_a_claim_have_one_name(tmp_path):
+    large = table(tmp_path / "large", "table6", rows="lin,gd")
+    small = table(tmp_path / "small", "table6", {"model": {"width": 8}}, rows="lin-c,gd-c")
+    merge_folders(tmp_path / "both", [large, small])
+    claims = load_records(tmp_path / "both")["table6"].claims
+    assert [c.subject for c in claims if c.number == 5] == [
+        "Table 6, at the paper's size",
+        "Table 6",
+    ]
+
+
 def test_merged_claims_can_be_judged_again_and_follow_the_table(runs, tmp_path):
     record = load_records(runs[2])["table5"]
     assert rejudge(runs[2], record) == record.claims

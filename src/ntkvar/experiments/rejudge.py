@@ -43,5 +43,7 @@ def judge_apart(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:
     for chosen in filter(None, (large, real)):
         for claim in judge_evidence(stem, record, numbers, only=chosen):
             claim.rows = chosen if len(chosen) < len(rows) else []
+            if len(chosen) < len(real):
+                claim.subject += ", at the paper's size"
             claims.setdefault((claim.number, claim.measured), claim)
     return sorted(claims.values(), key=lambda claim: claim.number)

@@ -89,7 +89,7 @@ def _rank(aurocs: Mapping[tuple[str, str], Sampled]) -> tuple[str, list[tuple[st
     return (
         f"{sentence} It is ahead of {len(aurocs) - len(rivals)} of the other {len(aurocs) - 1} "
         f"AUROCs by more than noise (paired on the same points, {LEVEL:.0%} over all comparisons); "
-        "those that it is not ahead of are in bold with it.",
+        "unless the table is reduced, those that it is not ahead of are in bold with it.",
         rivals,
     )
 
