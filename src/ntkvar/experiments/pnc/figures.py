@@ -20,7 +20,7 @@ Tables = Mapping[str, pd.DataFrame]
 
 def make_figures(tables: Tables) -> dict[str, Figure]:
     """Return each figure under its name in `config.pnc.FIGURES`."""
-    networks, ((cost, draws),) = new_figure(1, 2)
+    networks, ((cost, draws),) = new_figure(1, 2, row_inches=3.0)
     _cost(cost, tables["cost"])
     _draws(draws, tables["draws"])
     variance, ((terms, routes, recovery),) = new_figure(1, 3, row_inches=3.0)
@@ -40,7 +40,7 @@ def _cost(axes: Axes, table: pd.DataFrame) -> None:
     axes.set(title="Error against cost", xlabel="networks trained", ylabel="mean squared error")
     _doubling_axis(axes, list(table["networks trained"]))
     axes.set_ylim(bottom=0)
-    axes.legend()
+    _legend_below(axes)
 
 
 def _draws(axes: Axes, table: pd.DataFrame) -> None:
@@ -56,7 +56,7 @@ def _draws(axes: Axes, table: pd.DataFrame) -> None:
     axes.set(title="Variance of $h^*$", xlabel="networks in $\\hat s$, $m$", yscale="log")
     axes.set_ylabel("variance")
     _doubling_axis(axes, list(m))
-    axes.legend()
+    _legend_below(axes)
 
 
 def _terms(axes: Axes, table: pd.DataFrame) -> None:
