@@ -5,8 +5,8 @@ paper:
   title: The PNC predictor
   caption: >-
     The procedural-noise-correcting predictor h* = ĥ − φ' + ŝ: its error, its variance and its
-    intervals. Unless a table names other data, x is uniform in [0, 0.2]^d and y is the sum of
-    sin x_i, with noise of standard deviation 0.001.
+    intervals. Unless a table names other data, each of x's d coordinates is uniform in [0, 0.2]
+    and y is the sum of their sines, with noise of standard deviation 0.001.
   parts_per_job: 4
   cost: {points: 128, width: 4096, training_sets: 20, networks: 16}
   draws: {points: 128, width: 4096, runs: 100, mean_networks: [1, 4, 16, 64, 256, 1024]}
