@@ -71,6 +71,18 @@ def test_the_tables_come_from_their_csv_files_alone(run_folder):
 
 
 @needs_text
+def test_a_claim_states_its_whole_criterion_once_whatever_its_lines_judge(tmp_path):
+    lines = [
+        Claim(number=8, subject=subject, measured="", criterion=criterion, verdict="holds")
+        for subject, criterion in (("share", "under 0.2"), ("ratio", "within 0.7 to 1.4"))
+    ]
+    record = Record(name="mine", title="Mine", caption="", setting=None, claims=lines)
+    record.save(tmp_path / "mine.json")
+    criterion = "Criterion: under a fifth of one network’s variance; ratio within 0.7 to 1.4."
+    assert criterion in text_of(tmp_path).replace("'", "’")
+
+
+@needs_text
 def test_a_long_table_loses_no_line(tmp_path):
     write_csv(tmp_path / "long.csv", pd.DataFrame({"name": [f"line{n}." for n in range(130)]}))
     record = Record(name="long", title="Long", caption="", setting=None, tables={"long": ""})

@@ -17,13 +17,14 @@ def _around(criterion: Criterion) -> str:
 
 _FRACTIONS = {0.2: "a fifth", 0.1: "a tenth"}
 WITHIN_AGREEMENT = f"within {AGREEMENT.low} to {AGREEMENT.high}"
+ORDER_OF_V, ORDER_OF_AUROCS = "V is largest for a and smallest for c", "c has the lowest mean AUROC"
 WORDS = {
     1: f"slopes {_around(FIRST_ORDER)}, and below −{-SECOND_ORDER.high}",
     2: f"slope {_around(KERNEL_CHANGE)}",
     3: f"slope below {BOUNDED.high}",
     4: f"median ratio {WITHIN_AGREEMENT}",
     **{number: f"median AUROC gap under {limit}" for number, limit in AUROC_GAPS.items()},
-    7: "V is largest for a and smallest for c",
+    7: f"{ORDER_OF_V}; on MNIST, {ORDER_OF_AUROCS}",
     8: f"under {_FRACTIONS[PROCEDURAL_SHARE.high]} of one network's variance; "
     f"ratio {WITHIN_AGREEMENT}",
     9: f"under {_FRACTIONS[VANISHING_SHARE.high]} of the first at the largest n",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS
-from ntkvar.report.criteria import AUROC_GAPS, WORDS
+from ntkvar.report.criteria import AUROC_GAPS, ORDER_OF_AUROCS, ORDER_OF_V, WORDS
 from ntkvar.report.estimates import joint_verdict
 from ntkvar.report.record import Claim, ClaimVerdict
 from ntkvar.seeds import named_rng
@@ -88,10 +88,10 @@ class Judge:
 
     def ordering(self, on_mnist: bool) -> Claim:
         """Judge claim 7: that in each regime the variants come in the paper's order."""
-        criterion = WORDS[7]
+        criterion = ORDER_OF_V
         parts = [("largest V", ["variance"], "a", 1), ("smallest V", ["variance"], "c", -1)]
         if on_mnist:
-            criterion += "; c has the lowest mean AUROC"
+            criterion += f"; {ORDER_OF_AUROCS}"
             ran = self.tidy.dropna(subset="mean")["column"].unique()
             parts.append(
                 ("lowest mean AUROC", [c for c in ran if c not in METRIC_COLUMNS], "c", -1)
