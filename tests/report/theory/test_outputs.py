@@ -46,13 +46,21 @@ def test_the_published_table_3_meets_criterion_2(report, tmp_path):
 
     def published(cell):
         mean = means["table3", f"L{cell.model.depth}", str(cell.model.width)]
-        return {"change": np.array([float(mean)])}
+        return {"change": np.full(2, float(mean))}
 
     record = report(write_kernel_change, "table3", published)
     assert verdicts(record) == ["holds", "holds"]
     assert [claim.measured[:11] for claim in record.claims] == ["slope −0.97", "slope −0.83"]
     cells = compare(tmp_path, {"table3": record}).query("table == 'table3'")
     assert cells[["setting", "verdict"]].values.tolist() == [["paper", "within"]] * 8
+
+
+@pytest.mark.parametrize("name", ["table3", "figure5"])
+@pytest.mark.parametrize("power", [-1, -0.2])
+def test_one_network_at_each_width_decides_nothing(report, name, power):
+    record = report(write_kernel_change, name, lambda c: {"change": np.r_[c.model.width**power]})
+    assert set(verdicts(record)) == {"inconclusive"}
+    assert record.claims[0].measured == f"slope −{-power:.2f} (one draw gives no interval)"
 
 
 def test_table_3_has_errors_and_is_judged_again_from_its_evidence(report, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ class Series:
     depth: int
     widths: list[int]
     points: list[Estimate]
+    has_spread: bool = True
+    """False for a single draw, whose resamples are all alike."""
 
     @classmethod
     def of(
@@ -39,8 +41,10 @@ class Series:
     ) -> "Series":
         """Estimate `quantity` at each width. Draws share their seeds, so resamples are paired."""
         cells = (run.cells[cell_name(key, curve.depth, width)] for width in curve.widths)
-        points = [bootstrap(*quantity(cell.arrays), run.seed) for cell in cells]
-        return cls(run.study.panels[key].title or key, curve.depth, curve.widths, points)
+        sampled = [quantity(cell.arrays) for cell in cells]
+        points = [bootstrap(statistic, draws, run.seed) for statistic, draws in sampled]
+        panel, has_spread = run.study.panels[key].title or key, len(sampled[0][1]) > 1
+        return cls(panel, curve.depth, curve.widths, points, has_spread)
 
     @cached_property
     def slope(self) -> Slope:
@@ -50,8 +54,10 @@ class Series:
     def finding(self, claim: int, part: str, title: str) -> Finding:
         """Return the slope as one part of a claim."""
         subject = f"{title}, {self.panel}, L = {self.depth}"
-        numbers = *self.slope.estimate.summary, *self.slope.movement
-        return Finding(claim, subject, part, *numbers, panel=self.panel, depth=str(self.depth))
+        found = partial(Finding, claim, subject, part, panel=self.panel, depth=str(self.depth))
+        if not self.has_spread:
+            return found(self.slope.estimate.value, caveat="one draw gives no interval")
+        return found(*self.slope.estimate.summary, *self.slope.movement)
 
     def lines(self, **columns: str) -> list[dict[str, Any]]:
         """Return a line of the figure's CSV file for each width."""
