@@ -4,7 +4,7 @@ skip: [lsun, tin]
 experiments:
   table3:
     panels:
-      shallow: {curves: [{depth: 2, size: 1, widths: [512, 1024, 2048, 4096]}]}
+      shallow: {curves: [{depth: 2, size: 4, widths: [512, 1024, 2048, 4096]}]}
       deep: {curves: [{depth: 3, size: 1, widths: [512, 1024, 2048, 4096]}]}
   table4:
     <<: &once {repeats: 1, data: {eval_size: 2000}}
