@@ -1,4 +1,6 @@
 import copy
+import math
+import weakref
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from ntkvar import Ensemble
+from ntkvar import Ensemble, progress
 from ntkvar.config.training import Training
 from ntkvar.kernels import features, products
 from ntkvar.kernels.empirical import kernel_matrix
@@ -177,16 +179,54 @@ def test_products_with_a_stored_kernel_in_panels(monkeypatch):
     torch.testing.assert_close(torch.stack(kernel.products(list(vectors))), expected)
 
 
-def test_a_kernel_whose_gradients_do_not_fit_computes_each_feature_once(monkeypatch):
-    model, x, seen = cnn((2, 4, 4), 10, width=12, depth=3).double().eval(), IMAGES.double(), []
+def wide_cnn():
+    """Return a model and points whose gradients need 1.4 MB, and their factors 0.6."""
+    return draw_model(lambda: cnn((2, 8, 8), 10, width=12, depth=3), 0).double(), normal(6, 2, 8, 8)
+
+
+@pytest.mark.parametrize("memory_mb", [0.6, 1.0])
+def test_a_kernel_whose_gradients_do_not_fit_computes_each_feature_once(monkeypatch, memory_mb):
+    (model, x), seen = wide_cnn(), []
     original = features.FeatureMap.__call__
-    monkeypatch.setattr(features, "PANEL_ROWS", 50)
+    monkeypatch.setattr(features, "PANEL_ROWS", 25)
     monkeypatch.setattr(
-        features.FeatureMap, "__call__", lambda s, x: seen.extend(x) or original(s, x)
+        features.FeatureMap,
+        "__call__",
+        lambda s, x: seen.extend([s.defers] * len(x)) or original(s, x),
     )
-    # The second convolution's gradients alone take 1.2 MB.
-    torch.testing.assert_close(kernel_matrix(model, x, memory_mb=0.8), dense_kernel(model, x, x))
-    assert len(seen) == len(x)
+    kernel = kernel_matrix(model, x, memory_mb=memory_mb)
+    torch.testing.assert_close(kernel, dense_kernel(model, x, x), rtol=1e-10, atol=1e-12)
+    assert seen == [True] * len(x)
+
+
+def test_each_phase_of_such_a_kernel_reports_its_progress(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    with caplog.at_level("INFO", "ntkvar"):
+        kernel_matrix(*wide_cnn(), memory_mb=0.8)
+    phases = dict.fromkeys(message.partition(":")[0] for message in caplog.messages)
+    assert list(phases) == ["kernel features", "kernel blocks", "kernel, groups of a layer's units"]
+
+
+@given(points=st.integers(1, 6), defers=st.booleans())
+def test_features_are_the_same_in_parts_of_any_size_and_are_held_once(points, defers):
+    model, x = wide_cnn()
+    feature_map, parts, held = features.FeatureMap(model, x), [], []
+    feature_map.defers, compute = defers, feature_map._features
+    expected = compute(x)
+
+    def noted(some):
+        held.append(sum(part() is not None for part in parts))
+        parts.append(weakref.ref(part := compute(some)))
+        return part
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(features, "CACHE_BYTES", points * (1 + 8 * feature_map.scratch_per_point))
+        patch.setattr(feature_map, "_features", noted)
+        found = feature_map(x)
+    assert bool(found.deferred) == defers
+    torch.testing.assert_close(vars(found), vars(expected))
+    assert len(parts) == math.ceil(len(x) / points)
+    assert max(held) <= 1
 
 
 @pytest.mark.parametrize("regime", ["sgd", "lin", "sgd-lin"])

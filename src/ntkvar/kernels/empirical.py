@@ -27,7 +27,7 @@ from ntkvar.models.evaluation import (
 )
 from ntkvar.models.inputs import Inputs, column_names, with_columns
 from ntkvar.models.plain import is_plain
-from ntkvar.progress import Progress
+from ntkvar.progress import Progress, track
 
 # Enough for matrix products at full speed, and few enough to save nearly half by symmetry.
 BLOCK_ROWS = {"cpu": 256, "cuda": 2048}
@@ -126,10 +126,12 @@ def _fill(kernel: Tensor, model: nn.Module, x1: Inputs, x2: Inputs | None, budge
 
     left, right = blocks(x1), blocks(x1 if x2 is None else x2)
     pairs = len(left) * (len(left) + 1) // 2 if symmetric else len(left) * len(right)
-    progress, done = Progress("kernel blocks", pairs), 0
+    progress, done = None, 0
     for first in range(0, len(left), blocks_held):
         panel = range(first, min(first + blocks_held, len(left)))
-        held = {i: features(left[i][1]) for i in panel}
+        held = {i: features(left[i][1]) for i in track(panel, "kernel features")}
+        # Timed from here: the first features would pass for the cost of every block.
+        progress = progress or Progress("kernel blocks", pairs)
         for j in range(first if symmetric else 0, len(right)):
             columns, points = right[j]
             streamed = held[j] if symmetric and j in held else features(points)

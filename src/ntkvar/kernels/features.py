@@ -14,6 +14,7 @@ from ntkvar.matmul import addmm_, mm, prefers_onednn
 from ntkvar.models.evaluation import MEGABYTE, count_outputs, trainable
 from ntkvar.models.inputs import Inputs, Shapes, point_shapes
 from ntkvar.models.plain import is_plain
+from ntkvar.progress import track
 
 # A CPU takes so few points at a time that their patches and sensitivities stay in its cache.
 CACHE_BYTES = 16 * MEGABYTE
@@ -39,19 +40,25 @@ class Features:
     """Activations `(n, T, fan_in)` and sensitivities `(n, C, T, units)` of layers whose gradients
     are too large to hold. Only `add_deferred` reads them."""
 
-    @classmethod
-    def joined(cls, parts: list["Features"]) -> "Features":
-        """Return the features of all the parts' points."""
-        factored = [
-            (torch.cat([a for a, _ in layer], 1), torch.cat([delta for _, delta in layer], 1))
-            for layer in zip(*(part.factored for part in parts), strict=True)
-        ]
-        gradients = zip(*(part.gradients for part in parts), strict=True)
-        deferred = [
-            (torch.cat([a for a, _ in layer]), torch.cat([delta for _, delta in layer]))
-            for layer in zip(*(part.deferred for part in parts), strict=True)
-        ]
-        return cls(factored, [torch.cat(layer) for layer in gradients], deferred)
+    def resized(self, points: int, wanted: int) -> "Features":
+        """Return unfilled features for `wanted` points, like these of `points`."""
+
+        def room(tensor: Tensor, axis: int = 0) -> Tensor:
+            shape = list(tensor.shape)
+            shape[axis] = shape[axis] // points * wanted
+            return tensor.new_empty(shape)
+
+        return Features(
+            [(room(a, 1), room(delta, 1)) for a, delta in self.factored],
+            list(map(room, self.gradients)),
+            [(room(a), room(delta)) for a, delta in self.deferred],
+        )
+
+    def by_point(self, points: int) -> list[Tensor]:
+        """Return a view of each piece with the `points` as its first axis."""
+        factored = (tensor.transpose(0, 1) for pair in self.factored for tensor in pair)
+        deferred = (tensor for pair in self.deferred for tensor in pair)
+        return [t.unflatten(0, (points, -1)) for t in (*factored, *self.gradients, *deferred)]
 
     def add_kernel(self, other: "Features", block: Tensor) -> None:
         """Add the kernel between these points and `other`'s to `block`, `(n·C, m·C)`."""
@@ -118,7 +125,16 @@ class FeatureMap:
         points = max(1, CACHE_BYTES // (1 + self.scratch_per_point * self._dtype.itemsize))
         if not x.is_cpu or len(x) <= points:
             return self._features(x)
-        return Features.joined([self._features(part) for part in x.split(points)])
+        # Each part is copied to its place as it comes, so that the features are held only once.
+        whole = None
+        for start in range(0, len(x), points):
+            some = x[start : start + points]
+            part = self._features(some)
+            whole = whole or part.resized(len(some), len(x))
+            for place, piece in zip(whole.by_point(len(x)), part.by_point(len(some)), strict=True):
+                place[start : start + points] = piece
+        assert whole
+        return whole
 
     def _use(
         self, differentiate: Differentiate, closed_forms: bool, sets: Sequence[Inputs]
@@ -217,7 +233,8 @@ def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
         # The pieces and their concatenation are held together for a moment.
         most = max(1, int(budget / (2 * rows * fan_in * kernel.itemsize)))
         step = 2 ** (most.bit_length() - 1)
-        for some in (slice(start, start + step) for start in range(0, units, step)):
+        groups = [slice(start, start + step) for start in range(0, units, step)]
+        for some in track(groups, "kernel, groups of a layer's units"):
             gradients = torch.cat([_outer_sums(d[..., some], a).flatten(1) for a, d in layer])
             gradients = gradients.view(rows, -1)
             for panel in panels:

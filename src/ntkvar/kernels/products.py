@@ -115,8 +115,7 @@ class Linearisation:
 
     @cached_property
     def _dense(self) -> DenseKernel | None:
-        # While the features are joined, there are two copies of them.
-        if not self._features.is_dense or 2 * self._features_mb > self.memory_mb:
+        if not self._features.is_dense or self._features_mb > self.memory_mb:
             return None
         with differentiable(self.model):
             return DenseKernel(self._features(self.x))
