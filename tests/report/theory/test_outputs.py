@@ -63,6 +63,15 @@ def test_one_network_at_each_width_decides_nothing(report, name, power):
     assert record.claims[0].measured == f"slope −{-power:.2f} (one draw gives no interval)"
 
 
+@pytest.mark.parametrize("draws", [1, 2])
+def test_a_figure_has_an_interval_only_from_several_networks(report, tmp_path, draws):
+    change = np.array([9, 11])[:draws]
+    report(write_kernel_change, "figure5", lambda c: {"change": change / c.model.width})
+    values = pd.read_csv(tmp_path / "figure5.csv")
+    assert values["value"].notna().all()
+    assert set(values[["low", "high"]].notna().to_numpy().flat) == {draws > 1}
+
+
 def test_table_3_has_errors_and_is_judged_again_from_its_evidence(report, tmp_path):
     record = report(
         write_kernel_change, "table3", lambda c: {"change": np.array([9, 11]) / c.model.width}
