@@ -202,7 +202,9 @@ class FeatureMap:
             elif self._is_deferred(layer):
                 features.deferred.append((a, delta))
             else:
-                features.gradients.append(_outer_sums(delta, a).view(len(x) * self.n_outputs, -1))
+                gradients = a.new_empty(len(x) * self.n_outputs, layer.units * layer.fan_in)
+                _write_outer_sums(delta, a, gradients)
+                features.gradients.append(gradients)
         return features
 
     def _derivatives(self, x: Inputs) -> tuple[list[Tensor], Iterator[tuple[Tensor, Tensor]]]:
@@ -230,31 +232,33 @@ def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
     panels = [slice(start, start + PANEL_ROWS) for start in range(0, rows, PANEL_ROWS)]
     for layer in zip(*(block.deferred for block in blocks), strict=True):
         fan_in, units = layer[0][0].shape[-1], layer[0][1].shape[-1]
-        # The pieces and their concatenation are held together for a moment.
-        most = max(1, int(budget / (2 * rows * fan_in * kernel.itemsize)))
+        most = max(1, int(budget / (rows * fan_in * kernel.itemsize)))
         step = 2 ** (most.bit_length() - 1)
-        groups = [slice(start, start + step) for start in range(0, units, step)]
-        for some in track(groups, "kernel, groups of a layer's units"):
-            gradients = torch.cat([_outer_sums(d[..., some], a).flatten(1) for a, d in layer])
-            gradients = gradients.view(rows, -1)
+        heights = [delta.shape[:2].numel() for _, delta in layer]
+        # One buffer for all groups: the first touch of new memory is slow.
+        room = kernel.new_empty(rows * min(step, units) * fan_in)
+        for start in track(range(0, units, step), "kernel, groups of a layer's units"):
+            gradients = room[: rows * min(step, units - start) * fan_in].view(rows, -1)
+            for (a, delta), place in zip(layer, gradients.split(heights), strict=True):
+                _write_outer_sums(delta[..., start : start + step], a, place)
             for panel in panels:
                 addmm_(kernel[panel, panel.start :], gradients[panel], gradients[panel.start :].T)
-            del gradients
+        del room, gradients, place
     for panel in panels:
         kernel[panel.stop :, panel] = kernel[panel, panel.stop :].T
 
 
-def _outer_sums(delta: Tensor, a: Tensor) -> Tensor:
-    """Return each point's and output's gradient, `Σ_t δ_t a_tᵀ`."""
-    points, n_outputs, _, units = delta.shape
+def _write_outer_sums(delta: Tensor, a: Tensor, gradients: Tensor) -> None:
+    """Fill the rows of `gradients` with each point's and output's gradient, `Σ_t δ_t a_tᵀ`."""
+    sums = gradients.view(len(a), -1, a.shape[-1])
     by_onednn = prefers_onednn(delta[0, :1].mT, a[:1])
-    if not by_onednn and (n_outputs == 1 or not delta.is_cpu):
-        return delta.mT.flatten(1, 2) @ a
-    # One batched product would first copy every δ, which costs a CPU more than this loop.
-    sums = a.new_empty(points, n_outputs, units, a.shape[-1])
-    for point in range(points):
+    if not by_onednn and (delta.shape[1] == 1 or not delta.is_cpu):
+        torch.bmm(delta.mT.flatten(1, 2), a, out=sums)
+        return
+    # One product for all outputs of a point, whose δ is rearranged within the CPU's cache.
+    for point, place in enumerate(sums):
+        by_unit = delta[point].transpose(0, 1).flatten(1).T
         if by_onednn:
-            sums[point] = mm(delta[point].mT.flatten(0, 1), a[point]).view_as(sums[point])
+            place.copy_(mm(by_unit, a[point]))
         else:
-            torch.bmm(delta[point].mT, a[point].expand(n_outputs, -1, -1), out=sums[point])
-    return sums
+            torch.mm(by_unit, a[point], out=place)

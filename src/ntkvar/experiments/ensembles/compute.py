@@ -111,7 +111,6 @@ class _Setup:
         with _naming(specs), result_warnings() as warned:
             trainer = self._trainer(specs[0])
             members = list(trainer.train_block(list(block), specs[0].regime, checkpoint).values())
-            self._predict(members, entries, self._sets)
         for spec, member, entry in zip(specs, members, entries, strict=True):
             if work.keep_weights:
                 save_member(entry, member)
@@ -126,6 +125,9 @@ class _Setup:
                 member.fit.loss,
                 "the limit" if member.fit.steps is None else f"{member.fit.steps:,} steps",
             )
+        # Last, so that a job that is stopped meanwhile keeps its weights.
+        with _naming(specs):
+            self._predict(members, entries, self._sets)
         checkpoint.path.unlink(missing_ok=True)
 
     def _predict(
