@@ -62,6 +62,24 @@ def test_grouping_changes_no_bit(tmp_path):
     assert_same_bits(*(train(tmp_path / str(n), members_per_job=n) for n in (1, 100)))
 
 
+@pytest.mark.parametrize("keep_weights", [True, False])
+def test_a_job_stopped_while_it_predicts_goes_on_from_the_weights(
+    tmp_path, monkeypatch, keep_weights
+):
+    def stop(members, x):
+        raise KeyboardInterrupt
+
+    one_block = {"regimes": ["lin"], "members_per_job": 10, "keep_weights": keep_weights}
+    with monkeypatch.context() as patch:
+        patch.setattr("ntkvar.experiments.ensembles.compute.predict_together", stop)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "stopped", **one_block)
+    before = stored(tmp_path / "stopped")
+    assert len(before) == 10
+    assert_same_bits(*(train(tmp_path / name, **one_block) for name in ("stopped", "whole")))
+    assert (stored(tmp_path / "stopped") == before) is keep_weights
+
+
 @pytest.mark.parametrize(
     ("changes", "new"),
     [

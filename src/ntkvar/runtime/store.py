@@ -22,7 +22,7 @@ from ntkvar.progress import logger
 from ntkvar.storage import fingerprint
 
 RESULT = "result"
-"""The part that says that a unit is finished, and so is written last."""
+"""The part that says that a unit is computed. Only what can be derived may be written after it."""
 
 
 @dataclass(frozen=True)
