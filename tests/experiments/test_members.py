@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -35,12 +36,11 @@ def datasets(n_classes=3, seed=0):
     return {k: Dataset(k[0], x, labels, classes) for k, x in zip(keys, images, strict=True)}
 
 
-def results(store, data=None, compute=COMPUTE, reuse="exact", keep_weights=True, **changes):
+def results(store, data=None, compute=COMPUTE, reuse="exact", **changes):
+    keeping = {k: changes.pop(k) for k in ("keep_weights", "checkpoint_seconds") if k in changes}
     table, found = EnsembleTable.parse({**BLOCK, **changes}), {}
     for units in table.batches():
-        work = Work(
-            units, compute, Store(store, reuse), data or datasets(), keep_weights=keep_weights
-        )
+        work = Work(units, compute, Store(store, reuse), data or datasets(), **keeping)
         found |= train_members(work)
     return table, found
 
@@ -62,18 +62,27 @@ def test_grouping_changes_no_bit(tmp_path):
     assert_same_bits(*(train(tmp_path / str(n), members_per_job=n) for n in (1, 100)))
 
 
-@pytest.mark.parametrize("keep_weights", [True, False])
-def test_a_job_stopped_while_it_predicts_goes_on_from_the_weights(
-    tmp_path, monkeypatch, keep_weights
-):
-    def stop(members, x):
-        raise KeyboardInterrupt
+def stop_while_predicting(store, **changes):
+    with (
+        mock.patch(f"{train_members.__module__}.predict_together", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        train(store, **changes)
 
+
+@pytest.mark.parametrize("keep_weights", [True, False])
+def test_a_checkpoint_stays_only_while_a_rerun_needs_it(tmp_path, keep_weights):
+    stepped = {"regimes": ["sgd"], "keep_weights": keep_weights, "checkpoint_seconds": 0}
+    stop_while_predicting(tmp_path, **stepped)
+    assert any(tmp_path.glob("*.checkpoint")) is not keep_weights
+    train(tmp_path, **stepped)
+    assert not any(tmp_path.glob("*.checkpoint"))
+
+
+@pytest.mark.parametrize("keep_weights", [True, False])
+def test_a_job_stopped_while_it_predicts_goes_on_from_the_weights(tmp_path, keep_weights):
     one_block = {"regimes": ["lin"], "members_per_job": 10, "keep_weights": keep_weights}
-    with monkeypatch.context() as patch:
-        patch.setattr("ntkvar.experiments.ensembles.compute.predict_together", stop)
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path / "stopped", **one_block)
+    stop_while_predicting(tmp_path / "stopped", **one_block)
     before = stored(tmp_path / "stopped")
     assert len(before) == 10
     assert_same_bits(*(train(tmp_path / name, **one_block) for name in ("stopped", "whole")))

@@ -125,6 +125,8 @@ class _Setup:
                 member.fit.loss,
                 "the limit" if member.fit.steps is None else f"{member.fit.steps:,} steps",
             )
+        if work.keep_weights:  # A rerun goes on from those, and would never come back for this.
+            checkpoint.path.unlink(missing_ok=True)
         # Last, so that a job that is stopped meanwhile keeps its weights.
         with _naming(specs):
             self._predict(members, entries, self._sets)
