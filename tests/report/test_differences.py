@@ -59,6 +59,15 @@ def test_each_column_is_compared_in_its_own_units(tmp_path, file, text, value, n
     assert f"{value:g} against {far:g}" in line
 
 
+@pytest.mark.parametrize(("interval", "disagreements"), [("0.2,0.2", 0), ("0.1,0.3", 2)])
+def test_an_interval_of_no_width_is_the_same_as_none(tmp_path, interval, disagreements):
+    one, other = (
+        folder_of(tmp_path / name, "figure", f"depth,width,value,low,high\n2,64,0.2,{ends}")
+        for name, ends in (("one", ","), ("other", interval))
+    )
+    assert len(compare_runs(one, other).disagreements) == disagreements
+
+
 def test_lines_are_matched_by_what_names_them_and_not_by_their_order(tmp_path):
     lines = [f"relu,1,0.02,{size},table6,lin,accuracy,{80 + size}" for size in (3, 9)]
     one, other = (

@@ -102,7 +102,9 @@ def _compare_file(one: Path, other: Path, record: Record, found: Differences) ->
         pair = ours.get(key, {}), theirs.get(key, {})
         where = " ".join(filter(None, [one.stem, *key[:-1], f"#{key[-1] + 1}" * bool(key[-1])]))
         spread = 2 * max(_number(line, column, 0.0) for line in pair for column in _SPREADS)
-        for column in measures:
+        # A single draw has no interval, which a folder may also give as one of no width.
+        no_interval = all(line.get("low") == line.get("high") for line in pair)
+        for column in (c for c in measures if not (no_interval and c in ("low", "high"))):
             first, second = (_number(line, column, math.nan) for line in pair)
             place = where if column == "mean" else f"{where} {column}"
             if math.isnan(first) != math.isnan(second):

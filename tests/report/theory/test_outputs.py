@@ -112,6 +112,10 @@ def test_claim_1_is_judged_on_each_curve_and_the_limit_is_plotted(report, tmp_pa
     values = pd.read_csv(tmp_path / "figure4.csv")
     assert values.query("term == 'cor' and width == 16")["value"].tolist() == [-1 / 16] * 2
     assert values.query("term == 'a_infinite'")["value"].tolist() == [0.75]
+    # V^a comes from one kernel, so nothing is resampled.
+    for lines in (values.dropna(subset="width"), pd.read_csv(tmp_path / "figure4_slopes.csv")):
+        for end in ("low", "high"):
+            assert lines[end].isna().equals(lines["term"] == "a")
 
 
 @pytest.mark.parametrize(("growth", "verdict"), [(0, "holds"), (1, "fails")])

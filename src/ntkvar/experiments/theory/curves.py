@@ -63,9 +63,13 @@ class Series:
         """Return a line of the figure's CSV file for each width."""
         return [
             {"panel": self.panel, "depth": self.depth, **columns, "width": width}
-            | dict(zip(("value", "low", "high"), (point.value, *point.interval), strict=True))
+            | dict(zip(("value", "low", "high"), self.summary(point), strict=True))
             for width, point in zip(self.widths, self.points, strict=True)
         ]
+
+    def summary(self, estimate: Estimate) -> tuple[float, float, float]:
+        """Return the value and the interval of a point or the slope. A single draw has none."""
+        return estimate.summary if self.has_spread else (estimate.value, np.nan, np.nan)
 
 
 def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:

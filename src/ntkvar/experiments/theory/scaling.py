@@ -74,7 +74,7 @@ def _term(term: str, arrays: Arrays) -> Sampled:
 
 def _slopes(curves: dict[Key, dict[str, Series]]) -> pd.DataFrame:
     lines = [
-        (s.panel, s.depth, term, s.slope.estimate.value, *s.slope.estimate.interval, s.slope.drift)
+        (s.panel, s.depth, term, *s.summary(s.slope.estimate), s.slope.drift)
         for terms in curves.values()
         for term, s in terms.items()
     ]

@@ -114,11 +114,8 @@ def sweep_figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
 
 def _write_figure(run: Run[KernelChange] | Run[TrainedGap], quantity: Quantity) -> None:
     curves = [Series.of(run, key, curve, quantity.sampled) for key, _, curve in run.study.curves()]
-    no_interval = {"low": np.nan, "high": np.nan}
     values = pd.DataFrame(
-        line | ({} if s.has_spread else no_interval) | {"slope": s.slope.estimate.value}
-        for s in curves
-        for line in s.lines()
+        line | {"slope": s.slope.estimate.value} for s in curves for line in s.lines()
     )
     write_csv(f"{run.stem}.csv", values)
     save_figure(sweep_figure(values, quantity), run.stem, stand_in=run.stand_in)
