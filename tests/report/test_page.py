@@ -58,7 +58,7 @@ def test_the_summary_counts_test_and_calibration_cells_apart(run_folder):
     text = " ".join(summary(folder, *judged(folder)))
     assert "156 published numbers" in text
     assert "32 ran at the paper's settings or at full size, and 31 of those (97%)" in text
-    assert "They come from Table 6." in text
+    assert "That is 31 of 32 in Table 6." in text
     assert "of the 12 that ran at that size, 10 lie within" in text
     assert "in 9 to 11 of Table 6's 12 lin cells" in text
     assert "5 holds; 6 fails; 1, 2, 3, 4, 7, 8 and 9 have not run at full size" in text

@@ -59,7 +59,8 @@ JUDGEMENTS = {
     ),
     "full size": (
         "The same but for shortcuts, which are larger steps or bfloat16, and their effect on that "
-        "cell was measured to be under half its tolerance."
+        "cell was measured to be under half its tolerance. The notes under the table list them "
+        "with the reductions."
     ),
     "reduced": (
         "Anything else differs, as the notes under each table say. Such a cell says little about "

@@ -81,7 +81,11 @@ def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
             f"({within / count:.0%}) lie within tolerance."
         )
         counted = tests[tests["counted_as"].isin(COUNTING)]
-        yield f"They come from {_listed([_title(name) for name in counted['table'].unique()])}."
+        shares = [
+            "{} of {} in {}".format(*tally(cells, *COUNTING), _title(f"{name}"))
+            for name, cells in counted.groupby("table")
+        ]
+        yield f"That is {_listed(shares)}."
         yield from _on_gaps(counted)
     else:
         yield f"{opening} none ran at the paper's settings or at full size."
