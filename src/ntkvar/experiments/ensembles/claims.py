@@ -116,7 +116,7 @@ class Judge:
             if not np.isnan(cell[0]) and self._are_alike(group[variant], group.get(wanted))
         }
         if wanted not in cells or len(cells) < 2:
-            return "inconclusive", f"not measured in {key}"
+            return "inconclusive", f"none ({key} rows not measured)"
         means, errors = np.array(list(cells.values())).T
         winner = group[list(cells)[np.argmax(sign * means)]]
         if np.isnan(errors).any():
