@@ -1,9 +1,13 @@
 """The committed record: its verdicts, judged again from its CSV files, and what the README says."""
 
 import csv
+import os
 import re
 import shutil
+import subprocess
+import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +78,15 @@ def test_the_readme_gives_the_counts_that_diff_prints(capsys):
     main(["diff", str(REFERENCE)])
     counts = capsys.readouterr().out.split("\n\n")[0].rstrip()
     assert f"\n{counts}\n" in (WORKFLOW / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_diff_ends_quietly_when_its_reader_has_left(unbuffered):
+    command = [Path(sys.executable).with_name("ntkvar"), "diff", REFERENCE]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}, **pipes) as p:
+        p.stdout.close()
+        assert (p.stderr.read(), p.wait()) == (b"", 141)
 
 
 @pytest.mark.parametrize("name", RECORDS)

@@ -1,6 +1,7 @@
 """The entry point of the `ntkvar` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from ntkvar.cli import diff, estimate, merge, page, pnc, workflow
 from ntkvar.errors import NtkvarError
 
 TROUBLE = 2
+READER_LEFT = 141  # as a shell reports a command that SIGPIPE ended
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -32,7 +34,12 @@ def main(words: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     try:
-        return int(arguments.run(arguments))
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as under `| head`; Python flushes once more when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return READER_LEFT
     except NtkvarError as error:
         print(f"ntkvar: {error}", file=sys.stderr)
         return TROUBLE
