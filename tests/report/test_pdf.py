@@ -1,3 +1,5 @@
+import contextlib
+import os
 import shutil
 import subprocess
 import time
@@ -102,6 +104,18 @@ def test_a_users_text_stays_text(tmp_path, typed, shown):
     fields = {"title": typed, "caption": typed, "notes": [typed], "tables": {"mine": typed}}
     Record(name="mine", setting=None, claims=[claim], **fields).save(tmp_path / "mine.json")
     assert text_of(tmp_path).replace(" ", "").count((shown or typed).replace(" ", "")) == 7
+
+
+@needs_tex
+@pytest.mark.parametrize("command", ["page", "merge"])
+def test_a_closed_pipe_does_not_cost_the_pdf(run_folder, command):
+    folder = run_folder()
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = [str(folder)] * (2 if command == "merge" else 1)
+    with open(writer, "w", buffering=1) as pipe, contextlib.redirect_stdout(pipe):
+        assert main([command, *arguments]) == 141
+    assert (folder / "appendix.pdf").exists()
 
 
 @needs_tex

@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Merge, say what came from where, and write the page."""
+    """Merge, write the page, and say what came from where."""
     from ntkvar.report.merge.folders import merge_folders
 
-    print(*merge_folders(arguments.out, arguments.folders), sep="\n")
-    write_page(arguments.out)
+    origins = merge_folders(arguments.out, arguments.folders)
+    print(*origins, *write_page(arguments.out), sep="\n")
     return 0

@@ -13,20 +13,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Write the files, and return the exit status."""
-    write_page(arguments.folder)
+    print(*write_page(arguments.folder), sep="\n")
     return 0
 
 
-def write_page(folder: Path) -> None:
-    """Write the files, and print the paths of those to open."""
+def write_page(folder: Path) -> list[Path]:
+    """Write the files, and return those to open.
+
+    They are printed only afterwards, so that a closed pipe cannot leave a stale PDF.
+    """
     from ntkvar.report.appendix import write_appendix
     from ntkvar.report.folder import load_records
     from ntkvar.report.typeset import missing_tex, typeset, why_left_out
 
     write_appendix(folder, load_records(folder))
-    print(folder / "appendix.html")
     if missing_tex():
         print(why_left_out(folder), file=sys.stderr)
-    else:
-        typeset(folder)
-        print(folder / "appendix.pdf")
+        return [folder / "appendix.html"]
+    typeset(folder)
+    return [folder / "appendix.html", folder / "appendix.pdf"]
