@@ -12,3 +12,25 @@ experiments:
   table5: *once
   table6: *once
   table8: *once
+  # These curves, as wide as a few CPU-hours allow. The record's others are of the scale `cpu`.
+  figure4:
+    cells_per_job: 1
+    panels:
+      mlp_mnist:
+        curves: &one_hidden_layer
+          - {depth: 2, size: 200, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
+      cnn_mnist: {curves: []}
+      mlp_cifar10: {curves: *one_hidden_layer}
+      cnn_cifar10: {curves: []}
+  figure5:
+    cells_per_job: 1
+    panels:
+      mlp_mnist: {curves: [{depth: 3, size: 10, widths: [64, 128, 256, 512, 1024, 2048, 4096]}]}
+      cnn_cifar10: {curves: [{depth: 2, size: 10, widths: [16, 32, 64, 128, 256]}]}
+  figure6:
+    cells_per_job: 1
+    panels:
+      cnn_cifar10:
+        curves:
+          - {depth: 2, size: 10, widths: [16, 32, 64, 128]}
+          - {depth: 3, size: 10, widths: [16, 32, 64, 128]}
