@@ -113,7 +113,7 @@ def test_a_closed_pipe_does_not_cost_the_pdf(run_folder, command):
     reader, writer = os.pipe()
     os.close(reader)
     arguments = [str(folder)] * (2 if command == "merge" else 1)
-    with open(writer, "w", buffering=1) as pipe, contextlib.redirect_stdout(pipe):
+    with os.fdopen(writer, "w", buffering=1) as pipe, contextlib.redirect_stdout(pipe):
         assert main([command, *arguments]) == 141
     assert (folder / "appendix.pdf").exists()
 
