@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ntkvar.config.load import load_config
 from ntkvar.config.training import ModelSettings, Regime, Training, Variant
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.pipeline.load import load_config
 
 OURS = "ntkvar"
 

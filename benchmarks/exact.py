@@ -6,9 +6,9 @@ from torch import Tensor
 
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.training import Training
 from ntkvar.kernels.products import Linearisation, jacobian_product
-from ntkvar.models.draws import draw_model
 
 __all__ = ["conditions"]
 

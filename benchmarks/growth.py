@@ -14,15 +14,15 @@ from benchmarks.inputs import inputs_of, stored
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
 from benchmarks.sides import Machine, Side, Workers
 from benchmarks.worker import Inputs, Work
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.data.prepared import Dataset
 from ntkvar.experiments.ensembles.compute import train_members
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.draws import draw_model
+from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
-from ntkvar.runtime.store import Store
 from ntkvar.runtime.work import Work as Job
 from ntkvar.training.lanczos import lanczos
 

@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks.cases import Problem
 from benchmarks.problems import SEED, factory_of
 from benchmarks.worker import Inputs
+from ntkvar.adapters.draws import draw_model
 from ntkvar.data.pixels import to_float
 from ntkvar.data.stand_ins import stand_in
-from ntkvar.models.draws import draw_model
 from ntkvar.seeds import named_rng
 from ntkvar.training.targets import as_targets
 

@@ -9,10 +9,10 @@ import torch
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
 from ntkvar import empirical_ntk
-from ntkvar.config.load import PAPER_MEMORY_MB
+from ntkvar.adapters.draws import draw_model
 from ntkvar.kernels.products import Linearisation
 from ntkvar.matmul import baddbmm
-from ntkvar.models.draws import draw_model
+from ntkvar.pipeline.load import PAPER_MEMORY_MB
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberTrainer
 

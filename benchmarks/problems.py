@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.worker import Inputs
+from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.config.training import ModelSettings, Training
 from ntkvar.devices import repeatable, resolve_device
-from ntkvar.models.factory import ModelFactory, model_factory
 from ntkvar.runtime.device import tune_process
 
 SEED = 0

@@ -12,9 +12,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.problems import SEED, factory_of, tensors_of, training_of
 from benchmarks.worker import Inputs, Work
+from ntkvar.adapters.draws import draw_model, freeze_statistics
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision, repeatable, resolve_device
-from ntkvar.models.draws import draw_model, freeze_statistics
 from ntkvar.models.memory_layout import reorder_filters
 from ntkvar.runtime.device import tune_process
 from ntkvar.seeds import derive_seed

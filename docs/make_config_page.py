@@ -9,8 +9,8 @@ from pydantic.fields import FieldInfo
 
 from ntkvar.config.base import Settings
 from ntkvar.config.data import DatasetSource
-from ntkvar.config.kinds import KINDS
 from ntkvar.config.run import RunSettings
+from ntkvar.experiments.registry import KINDS
 from ntkvar.layout import WORKFLOW
 
 PAGE = Path(__file__).with_name("config.md")

@@ -2,8 +2,8 @@
 
 import pkgutil
 
+from ntkvar.pipeline.provenance import sign
 from ntkvar.runtime.context import job
-from ntkvar.runtime.provenance import sign
 
 with job(snakemake.log[0]):
     run = snakemake.params.run

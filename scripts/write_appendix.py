@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ntkvar.progress import logger
 from ntkvar.report.appendix import write_appendix
-from ntkvar.report.folder import load_records
 from ntkvar.report.typeset import missing_tex, why_left_out
+from ntkvar.results.folder import load_records
 from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):

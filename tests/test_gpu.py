@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from ntkvar import Ensemble, empirical_ntk
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.training import Training
 from ntkvar.devices import repeatable
 from ntkvar.models.alexnet import alexnet
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.models.wide_resnet import wide_resnet
 from ntkvar.training import graphs

@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from ntkvar.config.base import merge
-from ntkvar.config.load import load_config
 from ntkvar.evaluation.points import SCORES
 from ntkvar.layout import WORKFLOW
-from ntkvar.report.frames import read_csv, read_tidy
+from ntkvar.pipeline.load import load_config
+from ntkvar.results.frames import read_csv, read_tidy
 
 pytestmark = pytest.mark.workflow
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ntkvar import empirical_ntk, matmul
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.training import Training
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.training.members import MemberTrainer
 

@@ -16,10 +16,10 @@ from ntkvar.experiments.rejudge import rejudge
 from ntkvar.layout import PUBLISHED, WORKFLOW
 from ntkvar.report.claims import gather_claims, outcomes
 from ntkvar.report.comparison import compare
-from ntkvar.report.folder import load_records
-from ntkvar.report.frames import read_csv, write_csv
 from ntkvar.report.overview import summary
-from ntkvar.report.provenance import Provenance
+from ntkvar.results.folder import load_records
+from ntkvar.results.frames import read_csv, write_csv
+from ntkvar.results.provenance import Provenance
 
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ntkvar.models.draws import seeded
+from ntkvar.adapters.draws import seeded
 
 
 def mlp():

@@ -13,8 +13,8 @@ from ntkvar.errors import DataError, InputError, NumericalError
 from ntkvar.experiments.ensembles.compute import train_members
 from ntkvar.experiments.ensembles.rows import predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute, claim_one
-from ntkvar.runtime.store import Store
 from ntkvar.runtime.work import Work
 from tests.twins import normal
 

@@ -7,7 +7,8 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from ntkvar import decompose_variance, empirical_ntk
-from ntkvar.config.load import load_config
+from ntkvar.adapters.draws import draw_model
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
@@ -20,8 +21,7 @@ from ntkvar.experiments.neural_tangents.report import write_check
 from ntkvar.experiments.theory.settings import Setup
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.layout import WORKFLOW
-from ntkvar.models.draws import draw_model
-from ntkvar.models.factory import model_factory
+from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.environment import environment_python
 
 RNG = np.random.default_rng(0)

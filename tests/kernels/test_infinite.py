@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from ntkvar.adapters.draws import draw_model
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.infinite import infinite_kernels
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import mlp
 
 points = arrays(np.float64, (6, 3), elements=st.integers(-30, 30).map(lambda v: v / 10))

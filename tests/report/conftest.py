@@ -1,8 +1,8 @@
 import pytest
 
 from ntkvar.report.comparison import published_cells
-from ntkvar.report.record import Record
 from ntkvar.report.tables import write_table
+from ntkvar.results.record import Record
 
 
 @pytest.fixture

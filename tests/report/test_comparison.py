@@ -2,9 +2,9 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.report.comparison import COLUMNS, compare, tolerance
-from ntkvar.report.folder import load_records
-from ntkvar.report.frames import read_csv
-from ntkvar.report.record import Claim
+from ntkvar.results.folder import load_records
+from ntkvar.results.frames import read_csv
+from ntkvar.results.record import Claim
 
 CELL = "lin-c", "fashion_mnist"
 

@@ -4,7 +4,7 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.report.differences import compare_runs
-from ntkvar.report.record import Record
+from ntkvar.results.record import Record
 
 TIDY = "row,column,mean,std,n\n"
 GRID = "d,n,ridge,interval,coverage,width\n2,16,tiny,wild,"

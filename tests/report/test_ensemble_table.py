@@ -10,7 +10,6 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import ttest_ind
 
-from ntkvar.data.predictions import Predictions, load_predictions
 from ntkvar.errors import DataError, InputError
 from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.predictions import evaluate_predictions
@@ -20,8 +19,9 @@ from ntkvar.experiments.ensembles.scores import summarise
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.rejudge import rejudge
 from ntkvar.report.appendix import write_appendix
-from ntkvar.report.folder import load_records
-from ntkvar.report.frames import read_csv, read_tidy
+from ntkvar.results.folder import load_records
+from ntkvar.results.frames import read_csv, read_tidy
+from ntkvar.results.predictions import Predictions, load_predictions
 
 NAME = "50% <b>_x"
 PAPER = {

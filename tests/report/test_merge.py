@@ -8,24 +8,24 @@ import pytest
 from matplotlib.text import Text
 
 from ntkvar.cli.main import main
-from ntkvar.config.load import load_config
-from ntkvar.data.measurements import Measurement
-from ntkvar.data.predictions import Predictions
 from ntkvar.errors import DataError, InputError
 from ntkvar.experiments.ensembles import report as summary
 from ntkvar.experiments.rejudge import rejudge
 from ntkvar.experiments.theory import sweeps
 from ntkvar.experiments.theory.run import Run
+from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.merge import experiment as merging
+from ntkvar.pipeline.merge.folders import merge_folders
+from ntkvar.pipeline.merge.pieces import Source, choose, sole_source
+from ntkvar.pipeline.provenance import describe_run, record_origin, write_provenance
 from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare
-from ntkvar.report.folder import load_records
-from ntkvar.report.frames import read_csv, write_csv
-from ntkvar.report.merge import experiment as merging
-from ntkvar.report.merge.folders import merge_folders
-from ntkvar.report.merge.pieces import Source, choose, sole_source
-from ntkvar.report.provenance import Provenance
-from ntkvar.report.record import Record
-from ntkvar.runtime.provenance import describe_run, record_origin, write_provenance
+from ntkvar.results.folder import load_records
+from ntkvar.results.frames import read_csv, write_csv
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.predictions import Predictions
+from ntkvar.results.provenance import Provenance
+from ntkvar.results.record import Record
 
 RELEASED = Path(__file__).parent / "released/outputs"
 SPREADS = {"plain": 2.0, "c": 1.0, "a": 4.0}

@@ -7,9 +7,9 @@ import pytest
 from ntkvar.report.appendix import write_appendix
 from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare, published_cells
-from ntkvar.report.folder import load_records
 from ntkvar.report.overview import answer, summary
-from ntkvar.report.record import Claim
+from ntkvar.results.folder import load_records
+from ntkvar.results.record import Claim
 
 TEST_CELL, CALIBRATION_CELL = ("gd", "kmnist"), ("lin", "kmnist")
 CELLS = [tuple(c) for c in published_cells().query("table == 'table6'")[["row", "column"]].values]

@@ -9,10 +9,10 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.errors import NtkvarError
-from ntkvar.report.frames import write_csv
-from ntkvar.report.record import Claim, Record
-from ntkvar.report.style import new_figure, save_figure
+from ntkvar.plot.style import new_figure, save_figure
 from ntkvar.report.typeset import missing_tex, typeset
+from ntkvar.results.frames import write_csv
+from ntkvar.results.record import Claim, Record
 
 needs_tex = pytest.mark.skipif(bool(missing_tex()), reason="needs TeX")
 needs_text = pytest.mark.skipif(

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from ntkvar.cli.main import main
-from ntkvar.config.load import load_config
-from ntkvar.report.provenance import Origin, Provenance
-from ntkvar.runtime.provenance import commit_of, describe_run, record_origin, write_provenance
+from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.provenance import commit_of, describe_run, record_origin, write_provenance
+from ntkvar.results.provenance import Origin, Provenance
 
 
 def test_it_holds_no_local_path(tmp_path):

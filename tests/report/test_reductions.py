@@ -1,6 +1,6 @@
 import pytest
 
-from ntkvar.config.load import load_config
+from ntkvar.pipeline.load import load_config
 from ntkvar.report.reductions import reductions, shortcut_of
 
 

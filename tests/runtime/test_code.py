@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from ntkvar.config.kinds import KINDS
 from ntkvar.errors import InputError
+from ntkvar.experiments.registry import KINDS
 from ntkvar.layout import PACKAGE, WORKFLOW
 from ntkvar.runtime import code
 from ntkvar.runtime.code import imported_files, model_code
@@ -36,7 +36,7 @@ HARMLESS = [
     ("experiments/ensembles/compute.py", 'Progress("members"', 'Progress("networks"'),
     ("experiments/ensembles/settings.py", "show_variance: bool = True", "show_variance: bool = 0"),
     (
-        "models/architectures.py",
+        "config/architectures.py",
         "ARCHITECTURES = {",
         'ARCHITECTURES = {"new": Architecture("a:b", {}),',
     ),
@@ -97,7 +97,13 @@ def test_every_function_that_training_runs_is_in_its_hash(tmp_path, monkeypatch)
         sys.setprofile(None)
     monkeypatch.setattr(code, "fingerprint", lambda digests: reached.extend(digests))
     code.function_code.__wrapped__(UNITS["member"], "ntkvar.models.parameterised:cnn")
-    library = ("ntkvar.training.", "ntkvar.kernels.", "ntkvar.models.", "ntkvar.matmul")
+    library = (
+        "ntkvar.training.",
+        "ntkvar.kernels.",
+        "ntkvar.models.",
+        "ntkvar.adapters.",
+        "ntkvar.matmul",
+    )
     statements = {
         (module, name): statement
         for module, name in ran
@@ -121,7 +127,7 @@ def test_computing_and_reporting_depend_on_none_of_each_others_code():
 
 def test_the_plan_and_every_report_import_neither_torch_nor_jax():
     modules = {kind.report.partition(":")[0] for kind in KINDS.values()}
-    modules |= {"ntkvar.runtime.plan", "ntkvar.runtime.provenance", "ntkvar.report.page"}
+    modules |= {"ntkvar.pipeline.plan", "ntkvar.pipeline.provenance", "ntkvar.report.page"}
     check = f"import sys, {', '.join(modules)}; assert not {{'torch', 'jax'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 

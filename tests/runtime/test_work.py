@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from ntkvar.config.load import load_config
 from ntkvar.data.stand_ins import stand_in
 from ntkvar.errors import NumericalError
 from ntkvar.experiments.pnc.compute import compute_parts
 from ntkvar.experiments.theory.compute import decompositions, kernel_changes
+from ntkvar.pipeline.load import load_config
+from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
-from ntkvar.runtime.store import Store
 from ntkvar.runtime.work import Work
 
 EXPERIMENTS = load_config({"scale": "test"}).experiments

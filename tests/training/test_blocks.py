@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 from torch import nn
 
 from ntkvar import Ensemble, progress
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.training import Training
 from ntkvar.kernels import features, products
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation, jacobian_product
 from ntkvar.models.activations import Softplus
 from ntkvar.models.chain import is_chain, push_forward
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.training import stack, stepping
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import predict_together
-from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.members import MemberRequest, MemberTrainer
 from tests.twins import dense_jacobian, dense_kernel, normal, train_with_torch_optim
 
 X, Y, QUERIES = normal(9, 8), normal(9, 2, seed=1), normal(5, 8, seed=2)
@@ -49,7 +49,7 @@ def test_a_stack_equals_its_members_in_the_textbook_loop(
     x, y = X[:, :inputs], (Y[:, 0] > 0).long() if "loss" in options else Y
     training = Training(learning_rate=0.03, batch_size=4, stop_loss=0.5, max_steps=30, **options)
     trainer = MemberTrainer(partial(make_model, inputs, activation, depth), x, y)
-    (block,) = trainer.blocks([Wanted("plain", j, training) for j in range(3)], regime)
+    (block,) = trainer.blocks([MemberRequest("plain", j, training) for j in range(3)], regime)
     for one, member in trainer.train_block(block, regime).items():
         twin = copy.deepcopy(trainer.initial(one.member).model)
         batches = trainer.objective(regime, one.member, training).batches
@@ -123,7 +123,9 @@ def test_all_stopping_losses_come_from_one_krylov_space(monkeypatch):
 
     def train(stops):
         calls.clear()
-        block = [Wanted("c", 0, Training(learning_rate=0.1, stop_loss=stop)) for stop in stops]
+        block = [
+            MemberRequest("c", 0, Training(learning_rate=0.1, stop_loss=stop)) for stop in stops
+        ]
         members = MemberTrainer(make_model, X, Y).train_block(block, "lin").values()
         return predict_together(list(members), QUERIES), len(calls)
 

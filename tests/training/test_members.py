@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch import nn
 
+from ntkvar.adapters.draws import draw_model
 from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError, TooLargeError
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import mlp
 from ntkvar.seeds import derive_seed
 from ntkvar.training import stepping

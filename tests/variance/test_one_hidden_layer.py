@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ntkvar import empirical_ntk
+from ntkvar.adapters.draws import draw_model
 from ntkvar.errors import InputError
-from ntkvar.models.draws import draw_model
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
 from ntkvar.variance.one_hidden_layer import relu_moments, sampled_moments, single_point_variances
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import yaml
 
 from ntkvar.config.base import merge
-from ntkvar.report.folder import is_provenance
+from ntkvar.results.folder import is_provenance
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TIMEOUT_S = 1200

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ntkvar.report.frames import read_csv
+from ntkvar.results.frames import read_csv
 from tests.workflow.project import CHECKOUT, Project
 
 pytestmark = pytest.mark.workflow

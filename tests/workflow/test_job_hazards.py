@@ -8,9 +8,9 @@ import pytest
 import torch
 from torch.profiler import profile
 
-from ntkvar.config.kinds import KINDS
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings
-from ntkvar.models.factory import model_factory
+from ntkvar.experiments.registry import KINDS
 from ntkvar.runtime.code import imported_files
 from tests.workflow.project import CHECKOUT
 

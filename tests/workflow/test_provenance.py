@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ntkvar.report.provenance import Provenance
+from ntkvar.results.provenance import Provenance
 from tests.workflow.conftest import TABLE
 
 pytestmark = pytest.mark.workflow

@@ -8,8 +8,8 @@ import pytest
 from ntkvar import Ensemble, load_ensemble
 from ntkvar.cli.main import main
 from ntkvar.errors import DataError, InputError
-from ntkvar.report.frames import read_tidy
-from ntkvar.report.provenance import Provenance
+from ntkvar.results.frames import read_tidy
+from ntkvar.results.provenance import Provenance
 from tests.workflow.project import Project
 
 pytestmark = pytest.mark.workflow

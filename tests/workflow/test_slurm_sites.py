@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from ntkvar.errors import InputError
-from ntkvar.runtime.slurm import status_command, watch_jobs_with
+from ntkvar.pipeline.slurm import status_command, watch_jobs_with
 from tests.workflow.project import CHECKOUT
 
 COMMANDS = ("sbatch", "sacct", "squeue", "scontrol", "sinfo", "scancel", "sacctmgr", "sshare")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ntkvar.report.frames import read_tidy
-from ntkvar.report.record import Record
+from ntkvar.results.frames import read_tidy
+from ntkvar.results.record import Record
 from tests.workflow.project import Project
 
 pytestmark = pytest.mark.workflow

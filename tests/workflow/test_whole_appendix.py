@@ -12,7 +12,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from ntkvar.cli.main import main
-from ntkvar.config.load import load_config
+from ntkvar.pipeline.load import load_config
 from ntkvar.report.typeset import missing_tex
 from tests.workflow.project import CHECKOUT, Project, copy_tree
 

@@ -7,21 +7,21 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-from ntkvar.config.files import check_config_file
-from ntkvar.config.kinds import KINDS
-from ntkvar.config.load import load_config
+from ntkvar.pipeline.config_files import check_config_file
+from ntkvar.experiments.registry import KINDS
+from ntkvar.pipeline.load import load_config
 from ntkvar.config.training import DEFAULT_MEMORY_MB
 from ntkvar.errors import NtkvarError
 from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
 from ntkvar.runtime.code import imported_files
-from ntkvar.runtime.conda import inline_pins
+from ntkvar.pipeline.conda import inline_pins
 from ntkvar.runtime.cost import job_limits
-from ntkvar.runtime.finished import Finished
+from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.runtime.machine import JOBS_PER_GPU, count_gpus, total_megabytes
-from ntkvar.runtime.plan import Plan
-from ntkvar.runtime.provenance import describe_run, own_commit, write_provenance
-from ntkvar.runtime.slurm import watch_jobs_with
-from ntkvar.runtime.store import Store
+from ntkvar.pipeline.plan import Plan
+from ntkvar.pipeline.provenance import describe_run, own_commit, write_provenance
+from ntkvar.pipeline.slurm import watch_jobs_with
+from ntkvar.results.store import Store
 from ntkvar.storage import file_stem
 
 ROOT = Path(workflow.basedir)
@@ -206,7 +206,7 @@ def work_of(wildcards, output):
 def finished_of(wildcards, output):
     """Return what an experiment's report is given."""
     name = wildcards.experiment
-    return Finished(name, CONFIG.experiments[name], CONFIG, PLAN.results(name), PLAN.request(name))
+    return ExperimentResults(name, CONFIG.experiments[name], CONFIG, PLAN.results(name), PLAN.request(name))
 
 
 def origin_of(wildcards, output):

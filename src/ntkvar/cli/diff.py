@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _against_paper(folder: Path, in_full: bool) -> int:
     from ntkvar.report.comparison import COUNTING, compare, summarise
-    from ntkvar.report.folder import load_records
+    from ntkvar.results.folder import load_records
 
     comparison = compare(folder, load_records(folder))
     print(f"Of the {len(comparison)} published numbers:", *summarise(comparison), sep="\n  ")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ntkvar.errors import InputError, NtkvarError
 
 if TYPE_CHECKING:
-    from ntkvar.config.load import Config
+    from ntkvar.pipeline.load import Config
     from ntkvar.runtime.cost import Cost
 
 EVERYTHING = ("all", "comparison")
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the estimate, with progress on the standard error."""
-    from ntkvar.config.load import load_config
+    from ntkvar.pipeline.load import load_config
 
     if arguments.tflops is not None and not arguments.tflops > 0:
         raise InputError(f"--tflops should be above 0, not {arguments.tflops:g}.")

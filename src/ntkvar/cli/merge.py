@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Merge, write the page, and say what came from where."""
-    from ntkvar.report.merge.folders import merge_folders
+    from ntkvar.pipeline.merge.folders import merge_folders
 
     origins = merge_folders(arguments.out, arguments.folders)
     print(*origins, *write_page(arguments.out), sep="\n")

@@ -23,8 +23,8 @@ def write_page(folder: Path) -> list[Path]:
     They are printed only afterwards, so that a closed pipe cannot leave a stale PDF.
     """
     from ntkvar.report.appendix import write_appendix
-    from ntkvar.report.folder import load_records
     from ntkvar.report.typeset import missing_tex, typeset, why_left_out
+    from ntkvar.results.folder import load_records
 
     write_appendix(folder, load_records(folder))
     if missing_tex():

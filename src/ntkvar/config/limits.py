@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from ntkvar.config.files import LOADER, check_config_file, check_config_text, check_extent
 from ntkvar.errors import TooLargeError
+from ntkvar.pipeline.config_files import LOADER, check_config_file, check_config_text, check_extent
 
 _KEYS_BY_LIMIT = {
     1000: "depth repeats refits threads jobs_per_gpu width_per_point resolution",

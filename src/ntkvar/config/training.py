@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ntkvar.config.architectures import check_architecture
 from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
-from ntkvar.models.architectures import check_architecture
 
 Variant = Literal["plain", "c", "a", "i", "d"]
 Regime = Literal["gd", "sgd", "lin", "sgd-lin"]

@@ -9,13 +9,13 @@ import pandas as pd
 import torch
 from torch import nn
 
+from ntkvar.adapters.calling import as_inputs, evaluation_mode, naming_failure, outputs, stream
+from ntkvar.adapters.inputs import Inputs, with_columns
+from ntkvar.adapters.loaders import POINTS_PER_BATCH, is_loader
 from ntkvar.errors import InputError
 from ntkvar.evaluation import checks
 from ntkvar.evaluation.points import Points, describe_points, join_points
 from ntkvar.evaluation.predictions import subsets_for, tabulate
-from ntkvar.models.evaluation import as_inputs, evaluation_mode, naming_failure, outputs, stream
-from ntkvar.models.inputs import Inputs, with_columns
-from ntkvar.models.loaders import POINTS_PER_BATCH, is_loader
 from ntkvar.training.ensemble import Ensemble
 
 

@@ -7,9 +7,9 @@ from ntkvar.experiments.ensembles.evidence import judge_evidence
 from ntkvar.report.claims import size_of
 from ntkvar.report.comparison import full_size_rows
 from ntkvar.report.findings import judge_findings, read_findings
-from ntkvar.report.frames import read_tidy
-from ntkvar.report.provenance import Provenance
-from ntkvar.report.record import Claim, Record
+from ntkvar.results.frames import read_tidy
+from ntkvar.results.provenance import Provenance
+from ntkvar.results.record import Claim, Record
 
 
 def rejudge(folder: Path, record: Record) -> list[Claim]:

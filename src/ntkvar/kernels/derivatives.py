@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import Parameters, gradients, outputs, trainable
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.kernels.layers import Layer, WeightLayer, observing
-from ntkvar.models.evaluation import Parameters, gradients, outputs, trainable
-from ntkvar.models.inputs import Inputs
 
 
 class Derivatives(NamedTuple):

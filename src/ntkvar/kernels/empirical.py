@@ -7,14 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ntkvar.config.training import DEFAULT_MEMORY_MB
-from ntkvar.devices import repeatable
-from ntkvar.errors import InputError, NumericalError
-from ntkvar.kernels.features import FeatureMap, add_deferred, kernel_dtype
-from ntkvar.kernels.solve import require_memory
-from ntkvar.models.check import check_model
-from ntkvar.models.copies import preserved
-from ntkvar.models.evaluation import (
+from ntkvar.adapters.calling import (
     MEGABYTE,
     activation_bytes,
     as_inputs,
@@ -25,8 +18,15 @@ from ntkvar.models.evaluation import (
     plain_autograd,
     trainable,
 )
-from ntkvar.models.inputs import Inputs, column_names, with_columns
-from ntkvar.models.plain import is_plain
+from ntkvar.adapters.check import check_model
+from ntkvar.adapters.copies import preserved
+from ntkvar.adapters.inputs import Inputs, column_names, with_columns
+from ntkvar.adapters.plain import is_plain
+from ntkvar.config.training import DEFAULT_MEMORY_MB
+from ntkvar.devices import repeatable
+from ntkvar.errors import InputError, NumericalError
+from ntkvar.kernels.features import FeatureMap, add_deferred, kernel_dtype
+from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import Progress, track
 
 # Enough for matrix products at full speed, and few enough to save nearly half by symmetry.

@@ -8,11 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from ntkvar.devices import repeatable
-from ntkvar.errors import InputError
-from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
-from ntkvar.models.check import few_points
-from ntkvar.models.evaluation import (
+from ntkvar.adapters.calling import (
     Parameters,
     differentiable,
     gradients,
@@ -20,8 +16,12 @@ from ntkvar.models.evaluation import (
     plain_autograd,
     trainable,
 )
-from ntkvar.models.inputs import Inputs
-from ntkvar.models.plain import is_plain
+from ntkvar.adapters.check import few_points
+from ntkvar.adapters.inputs import Inputs
+from ntkvar.adapters.plain import is_plain
+from ntkvar.devices import repeatable
+from ntkvar.errors import InputError
+from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
 
 Route = Callable[[nn.Module, Inputs, Parameters], Tensor]
 

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ntkvar.models.check import graph_nodes
-from ntkvar.models.evaluation import outputs
-from ntkvar.models.inputs import Inputs
+from ntkvar.adapters.calling import outputs
+from ntkvar.adapters.check import graph_nodes
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.models.parameterised import ScaledConv2d
 
 WeightLayer = nn.Linear | nn.Conv2d | nn.Embedding

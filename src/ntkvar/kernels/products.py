@@ -5,6 +5,16 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import (
+    MEGABYTE,
+    Parameters,
+    chunk_points,
+    count_outputs,
+    differentiable,
+    points_in_budget,
+    trainable,
+)
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.kernels.dense import DenseKernel
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap
@@ -16,16 +26,6 @@ from ntkvar.kernels.jacobian import (
     transposed_product,
 )
 from ntkvar.kernels.solve import Cholesky, require_memory
-from ntkvar.models.evaluation import (
-    MEGABYTE,
-    Parameters,
-    chunk_points,
-    count_outputs,
-    differentiable,
-    points_in_budget,
-    trainable,
-)
-from ntkvar.models.inputs import Inputs
 
 TYPICAL_PRODUCTS = 150
 # Reading an entry of a stored kernel from memory takes about as long as this many multiplications.

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ntkvar.models.check import rounding_of
-from ntkvar.models.inputs import Inputs
+from ntkvar.adapters.check import rounding_of
+from ntkvar.adapters.inputs import Inputs
 
 # Weights on the outputs this large show up a hook that clips gradients.
 LARGE = 2.0**8

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from ntkvar.adapters.calling import as_inputs, chunk_points, count_outputs, predict
+from ntkvar.adapters.draws import copy_of, draw_model, freeze_statistics
+from ntkvar.adapters.factory import ModelFactory
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.errors import InputError
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.models.draws import copy_of, draw_model, freeze_statistics
-from ntkvar.models.evaluation import as_inputs, chunk_points, count_outputs, predict
-from ntkvar.models.factory import ModelFactory
 from ntkvar.pnc.resampling import Sample
 from ntkvar.training.functions import Member, Term
 from ntkvar.training.members import MemberTrainer

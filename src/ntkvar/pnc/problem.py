@@ -74,7 +74,7 @@ class Problem:
     @cached_property
     def _networks(self) -> "Networks":
         # Imported here: torch takes seconds to load, and the default form needs none of it.
-        from ntkvar.models.factory import model_factory
+        from ntkvar.adapters.factory import model_factory
         from ntkvar.pnc.networks import Networks
 
         settings = self._settings

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from ntkvar.plot.style import COLOURS, GUIDE_COLOUR, new_figure
 from ntkvar.report.comparison import COUNTING, kind_of
-from ntkvar.report.style import COLOURS, GUIDE_COLOUR, new_figure
 
 _PANELS = {
     "auroc": ("AUROC", (0.5, 1.0)),

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ntkvar.plot.style import save_figure
 from ntkvar.report.agreement import agreement_figure
 from ntkvar.report.claims import gather_claims, outcomes
 from ntkvar.report.comparison import compare
 from ntkvar.report.document import document_parts
 from ntkvar.report.escaping import html, latex
-from ntkvar.report.frames import write_csv
 from ntkvar.report.glossary import CELL_KEY, JUDGEMENTS, KEY, NAMES
 from ntkvar.report.origins import list_origins
 from ntkvar.report.overview import PAPER, PNC_PAPER, answer, count_table, summary
 from ntkvar.report.page import embed, page_sections
-from ntkvar.report.record import Record
-from ntkvar.report.style import save_figure
+from ntkvar.results.frames import write_csv
+from ntkvar.results.record import Record
 from ntkvar.storage import write_text
 
 _HTML = Environment(

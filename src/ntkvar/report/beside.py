@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from ntkvar.report.comparison import COUNTING, full_size_rows, published_cells
-from ntkvar.report.frames import is_tidy, read_tidy
-from ntkvar.report.record import Record
 from ntkvar.report.tables import NOT_RUN, PrintedCell, lay_out, lay_out_plain
+from ntkvar.results.frames import is_tidy, read_tidy
+from ntkvar.results.record import Record
 
 
 @dataclass(frozen=True)

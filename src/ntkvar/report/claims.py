@@ -10,7 +10,7 @@ import pandas as pd
 from ntkvar.report.comparison import full_size_rows
 from ntkvar.report.criteria import WORDS
 from ntkvar.report.glossary import MEANINGS
-from ntkvar.report.record import Claim, ClaimVerdict, Record
+from ntkvar.results.record import Claim, ClaimVerdict, Record
 
 _STATEMENTS = {
     1: "The kernel's terms fall as 1/h, and the residual as 1/h²",

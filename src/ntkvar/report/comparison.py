@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from ntkvar.layout import PUBLISHED
-from ntkvar.report.frames import read_csv, read_tidy
-from ntkvar.report.record import Record
+from ntkvar.results.frames import read_csv, read_tidy
+from ntkvar.results.record import Record
 
 COLUMNS = [
     *("table", "row", "column", "published", "ours", "tolerance", "setting", "verdict"),

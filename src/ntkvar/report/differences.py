@@ -10,10 +10,10 @@ import pandas as pd
 
 from ntkvar.errors import DataError
 from ntkvar.report.comparison import is_within
-from ntkvar.report.folder import files_of, is_provenance, load_records
-from ntkvar.report.frames import is_tidy, read_csv, read_tidy
-from ntkvar.report.record import Record
 from ntkvar.report.units import Cells, unit_of
+from ntkvar.results.folder import files_of, is_provenance, load_records
+from ntkvar.results.frames import is_tidy, read_csv, read_tidy
+from ntkvar.results.record import Record
 
 # Columns that say which line this is, though they may hold numbers.
 _PLACES = (

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ntkvar.report.beside import Shown, Table, shown_table
 from ntkvar.report.escaping import latex
-from ntkvar.report.folder import figure_file, paper_label
-from ntkvar.report.record import Record
+from ntkvar.results.folder import figure_file, paper_label
+from ntkvar.results.record import Record
 
 ROWS_A_PAGE = 50
 

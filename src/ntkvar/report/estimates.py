@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ntkvar.report.record import ClaimVerdict
+from ntkvar.results.record import ClaimVerdict
 from ntkvar.seeds import named_rng
 
 RESAMPLES = 1000

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ntkvar.report import criteria
 from ntkvar.report.estimates import Interval, joint_verdict
-from ntkvar.report.frames import read_csv, write_csv
-from ntkvar.report.record import Claim, ClaimVerdict
+from ntkvar.results.frames import read_csv, write_csv
+from ntkvar.results.record import Claim, ClaimVerdict
 
 # For each claim and each of its parts: the range, and the words for the criterion of its line.
 _SCALING = f"{criteria.WORDS[1]} for V^res"

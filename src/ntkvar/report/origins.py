@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ntkvar.report.provenance import Origin, Provenance
-from ntkvar.report.record import Record
+from ntkvar.results.provenance import Origin, Provenance
+from ntkvar.results.record import Record
 
 
 @dataclass

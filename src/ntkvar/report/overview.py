@@ -8,8 +8,8 @@ import pandas as pd
 
 from ntkvar.report.claims import Outcome
 from ntkvar.report.comparison import COUNTING, ROLES, describe_tallies, kind_of, tally
-from ntkvar.report.frames import read_csv
-from ntkvar.report.record import Record
+from ntkvar.results.frames import read_csv
+from ntkvar.results.record import Record
 
 LAST_CLAIM_OF_THE_PAPER = 7
 """The later ones are about PNC."""

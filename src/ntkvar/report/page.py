@@ -10,8 +10,8 @@ import pandas as pd
 from PIL import Image
 
 from ntkvar.report.beside import shown_table
-from ntkvar.report.folder import figure_file, paper_label
-from ntkvar.report.record import Record
+from ntkvar.results.folder import figure_file, paper_label
+from ntkvar.results.record import Record
 from ntkvar.storage import damaged_file
 
 LINES_UNFOLDED = 15

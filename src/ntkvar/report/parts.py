@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ntkvar.experiments.contract import Experiment
 from ntkvar.report.reductions import differences, distance, reductions, shortcut_of
+from ntkvar.runtime.contract import Experiment
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ntkvar.report.record import Setting
+from ntkvar.results.record import Setting
 
 # On this many random images a set, an AUROC is within about 0.005 of the whole set's.
 ENOUGH_EVALUATION_POINTS = 2000

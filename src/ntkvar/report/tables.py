@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from ntkvar.report.escaping import latex, markdown
-from ntkvar.report.frames import TIDY_COLUMNS, read_csv, write_csv
-from ntkvar.report.record import Record
+from ntkvar.results.frames import TIDY_COLUMNS, read_csv, write_csv
+from ntkvar.results.record import Record
 from ntkvar.storage import StrPath, write_text
 
 NOT_RUN = "not run"

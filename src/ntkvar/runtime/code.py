@@ -11,14 +11,14 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.errors import InputError
 from ntkvar.layout import PACKAGE
-from ntkvar.models.architectures import ARCHITECTURES
 from ntkvar.storage import digest_files, fingerprint
 
 # These decide what is computed and what is said of it, but no number.
 _BYSTANDERS = (
-    *("ntkvar.runtime.", "ntkvar.experiments.contract", "ntkvar.models.architectures"),
+    *("ntkvar.runtime.", "ntkvar.runtime.contract", "ntkvar.config.architectures"),
     *("ntkvar.errors", "ntkvar.progress"),
 )
 _INSTALLED = ("site-packages", "dist-packages")

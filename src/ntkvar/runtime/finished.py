@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from ntkvar.config.load import Config
-from ntkvar.data.measurements import Measurement, describe_measurements, load_measurements
-from ntkvar.experiments.contract import Experiment
+from ntkvar.pipeline.load import Config
+from ntkvar.results.measurements import Measurement, describe_measurements, load_measurements
+from ntkvar.runtime.contract import Experiment
 
 E = TypeVar("E", bound=Experiment)
 
@@ -31,7 +31,7 @@ class Results(Mapping[str, Measurement]):
 
 
 @dataclass(frozen=True)
-class Finished(Generic[E]):
+class ExperimentResults(Generic[E]):
     """What an experiment's `report` is given."""
 
     name: str

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.data import DatasetSource, DataSettings, Split
 from ntkvar.config.training import CURVATURE_POINTS, ModelSettings, Regime, Training, Variant
-from ntkvar.models.architectures import ARCHITECTURES
 
 # For a model or a data set of the user's, whose size only the job will learn.
 UNKNOWN_FORWARD = 1e9

@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ntkvar.data.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import Task, make_task
-from ntkvar.experiments.contract import Job
 from ntkvar.progress import logger
+from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
+from ntkvar.results.store import Entry, Store
 from ntkvar.runtime.code import function_code, model_code
 from ntkvar.runtime.context import result_warnings, versions
+from ntkvar.runtime.contract import Job
 from ntkvar.runtime.device import Compute
-from ntkvar.runtime.store import Entry, Store
 from ntkvar.storage import StrPath, digest_files, fingerprint
 
 # Every job runs under these.

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ntkvar.adapters.inputs import Inputs, describe
 from ntkvar.errors import InputError
-from ntkvar.models.inputs import Inputs, describe
 from ntkvar.seeds import derive_seed
 
 PADDING = 4

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ntkvar.adapters.calling import count_outputs, plain_autograd, stream
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.inputs import Bundle, column_names, with_columns
+from ntkvar.adapters.loaders import is_loader
 from ntkvar.config.base import Count, Integer, Positive, Settings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training, Variant
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.errors import NEARLY_SINGULAR, DataError, InputError, ResultWarning
-from ntkvar.models.evaluation import count_outputs, plain_autograd, stream
-from ntkvar.models.factory import ModelFactory
-from ntkvar.models.inputs import Bundle, column_names, with_columns
-from ntkvar.models.loaders import is_loader
 from ntkvar.progress import track
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 from ntkvar.training.fit import Fit
 from ntkvar.training.functions import Member, predict_together
-from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.serialise import pack_members, unpack_members
 from ntkvar.training.targets import as_targets
 
@@ -123,7 +123,9 @@ class Ensemble:
                 memory_mb=design.memory_mb,
             )
             classes = as_targets(trainer.y, len(trainer.x), trainer.shared.n_outputs, training)[1]
-            wanted = [Wanted(design.variant, index, training) for index in range(design.size)]
+            wanted = [
+                MemberRequest(design.variant, index, training) for index in range(design.size)
+            ]
             self.members = [
                 member
                 for block in track(trainer.blocks(wanted, design.regime), "blocks of members")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import Parameters, outputs, plain_autograd
+from ntkvar.adapters.inputs import Inputs
+from ntkvar.adapters.plain import is_plain
 from ntkvar.config.training import Precision
 from ntkvar.devices import forward_passes
 from ntkvar.errors import NumericalError
 from ntkvar.kernels.jacobian import jacobian_product
 from ntkvar.models.chain import is_chain, push_forward
-from ntkvar.models.evaluation import Parameters, outputs, plain_autograd
-from ntkvar.models.inputs import Inputs
-from ntkvar.models.plain import is_plain
 from ntkvar.training.fit import Fit
 
 

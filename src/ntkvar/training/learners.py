@@ -6,11 +6,11 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import Parameters, gradients, outputs, trainable
+from ntkvar.adapters.draws import moving_buffers
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.kernels.jacobian import jacobian_product, transposed_product
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.draws import moving_buffers
-from ntkvar.models.evaluation import Parameters, gradients, outputs, trainable
-from ntkvar.models.inputs import Inputs
 from ntkvar.training.batches import Rows
 
 Loss = Callable[[Tensor], Tensor]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ntkvar.adapters.calling import Parameters
 from ntkvar.config.training import Training
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.evaluation import Parameters
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
 from ntkvar.training.lanczos import Descent, descend_together

@@ -8,22 +8,22 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ntkvar.config.base import Integer, Settings
-from ntkvar.errors import InputError
-from ntkvar.models.check import check_model
-from ntkvar.models.draws import (
+from ntkvar.adapters.calling import as_inputs, evaluation_mode, logits_of, plain_autograd
+from ntkvar.adapters.check import check_model
+from ntkvar.adapters.draws import (
     draw_model,
     freeze_statistics,
     new_batch_norms,
     require_random_factory,
     set_mode,
     training_copy,
-    warn_of_restless_parts,
+    warn_frozen_batchnorm,
 )
-from ntkvar.models.evaluation import as_inputs, evaluation_mode, logits_of, plain_autograd
-from ntkvar.models.factory import ModelFactory
-from ntkvar.models.frozen import hold_once
-from ntkvar.models.inputs import Bundle, Inputs
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.frozen import hold_once
+from ntkvar.adapters.inputs import Bundle, Inputs
+from ntkvar.config.base import Integer, Settings
+from ntkvar.errors import InputError
 from ntkvar.training.variants import recipe
 
 
@@ -71,7 +71,7 @@ def make_member(
     with plain_autograd():
         start = draw_model(make_model, design.seed, *draws.start, keeps_half=True)
         require_random_factory(make_model)
-        warn_of_restless_parts(start)
+        warn_frozen_batchnorm(start)
         network, initial = training_copy(start), None
         if draws.initial and not draws.cancels:
             initial = draw_model(make_model, design.seed, *draws.initial, keeps_half=True)

@@ -14,6 +14,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import as_examples, chunk_points, plain_autograd
+from ntkvar.adapters.check import check_model
+from ntkvar.adapters.draws import (
+    draw_model,
+    freeze_statistics,
+    require_random_factory,
+    warn_frozen_batchnorm,
+)
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.frozen import hold_once
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import (
     CURVATURE_POINTS,
     DEFAULT_MEMORY_MB,
@@ -25,17 +36,6 @@ from ntkvar.config.training import (
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.jacobian import require_linearisation
 from ntkvar.kernels.products import Linearisation
-from ntkvar.models.check import check_model
-from ntkvar.models.draws import (
-    draw_model,
-    freeze_statistics,
-    require_random_factory,
-    warn_of_restless_parts,
-)
-from ntkvar.models.evaluation import as_examples, chunk_points, plain_autograd
-from ntkvar.models.factory import ModelFactory
-from ntkvar.models.frozen import hold_once
-from ntkvar.models.inputs import Inputs
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches, Rows
 from ntkvar.training.checkpoints import Checkpoint
@@ -56,7 +56,7 @@ DEFAULT_STEP = 0.5
 LINEARISED_BLOCK = 5
 
 
-class Wanted(NamedTuple):
+class MemberRequest(NamedTuple):
     """One member to train."""
 
     variant: Variant
@@ -135,30 +135,30 @@ class MemberTrainer:
 
         A `checkpoint` serves every block, so one that stores anything is for a single block.
         """
-        requests = [Wanted(variant, index, training) for variant, index in wanted]
+        requests = [MemberRequest(variant, index, training) for variant, index in wanted]
         for block in self.blocks(requests, regime):
             for (variant, index, _), member in self.train_block(block, regime, checkpoint).items():
                 yield (variant, index), member
 
-    def blocks(self, wanted: Sequence[Wanted], regime: Regime) -> list[list[Wanted]]:
+    def blocks(self, wanted: Sequence[MemberRequest], regime: Regime) -> list[list[MemberRequest]]:
         """Return the members in the groups that are trained together. No bit depends on these."""
         trainings = dict.fromkeys(one.training for one in wanted)
         sizes = {training: self._stack_size(regime, training) for training in trainings}
 
-        def block_of(one: Wanted) -> Hashable:
+        def block_of(one: MemberRequest) -> Hashable:
             if _needs_no_steps(regime, one.training):
                 return one.member // LINEARISED_BLOCK
             return one.variant, one.member // sizes[one.training], one.training
 
-        blocks: dict[Hashable, list[Wanted]] = {}
+        blocks: dict[Hashable, list[MemberRequest]] = {}
         for one in sorted(dict.fromkeys(wanted), key=lambda one: one.member):
             blocks.setdefault(block_of(one), []).append(one)
         return list(blocks.values())
 
     @plain_autograd()
     def train_block(
-        self, block: list[Wanted], regime: Regime, checkpoint: Checkpoint | None = None
-    ) -> dict[Wanted, Member]:
+        self, block: list[MemberRequest], regime: Regime, checkpoint: Checkpoint | None = None
+    ) -> dict[MemberRequest, Member]:
         """Train one of the groups that `blocks` returns."""
         training = block[0].training
         if training.converged and regime != "lin":
@@ -166,7 +166,7 @@ class MemberTrainer:
         if "lin" in regime:
             require_linearisation(self.shared.model, self.x)
         else:
-            warn_of_restless_parts(self.shared.model)
+            warn_frozen_batchnorm(self.shared.model)
         if _needs_no_steps(regime, training):
             return self._without_steps(block)
         plans = {one: self._plan(one, regime) for one in block}
@@ -237,7 +237,7 @@ class MemberTrainer:
         rounding = torch.finfo(kernel.like.dtype).eps
         return top_eigenvalue(kernel.product_by_passes, start.to(sample.device), rounding)
 
-    def _start(self, one: Wanted) -> Linearisation:
+    def _start(self, one: MemberRequest) -> Linearisation:
         return self._linearised(recipe(one.variant, one.member).start)
 
     def _stack_size(self, regime: Regime, training: Training) -> int:
@@ -245,7 +245,7 @@ class MemberTrainer:
             return 1
         return block_size((self.shared.model, self.objective(regime, 0, training)), self._memory_mb)
 
-    def _plan(self, one: Wanted, regime: Regime) -> _Plan:
+    def _plan(self, one: MemberRequest, regime: Regime) -> _Plan:
         fixed: list[Term] = []
         draws = recipe(one.variant, one.member)
         initial_fit, start = None, self._start(one).model
@@ -261,7 +261,7 @@ class MemberTrainer:
             start, fixed, initial_fit, self.objective(regime, one.member, one.training, fixed)
         )
 
-    def _fitted_initial_functions(self, same: list[Wanted]) -> list[tuple[list[Term], Fit]]:
+    def _fitted_initial_functions(self, same: list[MemberRequest]) -> list[tuple[list[Term], Fit]]:
         """Return `g_j` of variant `i`: `θ_j`'s linearisation, fitted to its own first outputs."""
         own = self.initial(same[0].member)
         outputs = evaluate([Term(own.model)], self.x, self._chunk).flatten()
@@ -273,12 +273,12 @@ class MemberTrainer:
         ]
         return [([Term(own.model, moved)], fit) for moved, fit in fit_without_steps(own, descents)]
 
-    def _without_steps(self, block: list[Wanted]) -> dict[Wanted, Member]:
+    def _without_steps(self, block: list[MemberRequest]) -> dict[MemberRequest, Member]:
         """Fit what needs each `θ_j`'s kernel while it is held, and then what needs `θ_c`'s."""
-        members: dict[Wanted, Member] = {}
-        waiting: dict[Wanted, _Plan] = {}
+        members: dict[MemberRequest, Member] = {}
+        waiting: dict[MemberRequest, _Plan] = {}
 
-        def fit(start: Linearisation, plans: dict[Wanted, _Plan]) -> None:
+        def fit(start: Linearisation, plans: dict[MemberRequest, _Plan]) -> None:
             objectives = (plan.objective for plan in plans.values())
             descents = [
                 self._descent((o.targets - o.whole_offset()).flatten(), o.training)

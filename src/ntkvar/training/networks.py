@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from ntkvar.models.draws import moving_buffers, training_copy
-from ntkvar.models.evaluation import naming_failure
-from ntkvar.models.frozen import hold_once
+from ntkvar.adapters.calling import naming_failure
+from ntkvar.adapters.draws import moving_buffers, training_copy
+from ntkvar.adapters.frozen import hold_once
+from ntkvar.adapters.plain import is_plain
 from ntkvar.models.memory_layout import reorder_filters
-from ntkvar.models.plain import is_plain
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
 from ntkvar.training.learners import NetworkLearner

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import Training
 from ntkvar.devices import forward_passes
-from ntkvar.models.inputs import Inputs
 from ntkvar.training.batches import Batches, Draw, Rows
 from ntkvar.training.learners import Learner
 from ntkvar.training.optimisers import OPTIMISERS

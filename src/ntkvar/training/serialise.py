@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import trainable
+from ntkvar.adapters.draws import build_model, origin_of
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.frozen import hold_once
 from ntkvar.errors import InputError
-from ntkvar.models.draws import build_model, origin_of
-from ntkvar.models.evaluation import trainable
-from ntkvar.models.factory import ModelFactory
-from ntkvar.models.frozen import hold_once
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
 from ntkvar.training.fit import Fit

@@ -9,12 +9,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import MEGABYTE, evaluation_mode, outputs
+from ntkvar.adapters.inputs import Inputs
+from ntkvar.adapters.plain import is_plain
 from ntkvar.config.training import Training
 from ntkvar.kernels.layers import find_layers
-from ntkvar.models.evaluation import MEGABYTE, evaluation_mode, outputs
-from ntkvar.models.inputs import Inputs
 from ntkvar.models.parameterised import Scale
-from ntkvar.models.plain import is_plain
 from ntkvar.training.batches import Rows
 from ntkvar.training.learners import Loss, spread
 

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import MEGABYTE
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision
 from ntkvar.matmul import baddbmm, baddbmm_
 from ntkvar.models.activations import WITH_DERIVATIVE
 from ntkvar.models.chain import DENSE, is_chain
-from ntkvar.models.evaluation import MEGABYTE
 from ntkvar.models.parameterised import Scale
 from ntkvar.training.batches import Draw, send
 from ntkvar.training.objective import Objective

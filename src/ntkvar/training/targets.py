@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
+from ntkvar.adapters.inputs import as_tensor
 from ntkvar.config.training import Training
 from ntkvar.errors import InputError
-from ntkvar.models.inputs import as_tensor
 
 SMALL_LOSS = 0.01
 

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from torch import Tensor
 
+from ntkvar.adapters.factory import ModelFactory
 from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.devices import repeatable, resolve_device
-from ntkvar.models.factory import ModelFactory
 from ntkvar.variance.sampling import Sampler
 
 

@@ -10,10 +10,10 @@ from collections import deque
 import torch
 from torch import Tensor, nn
 
+from ntkvar.adapters.calling import outputs, uncompiled
+from ntkvar.adapters.copies import preserved
+from ntkvar.adapters.inputs import Inputs
 from ntkvar.kernels.layers import observing
-from ntkvar.models.copies import preserved
-from ntkvar.models.evaluation import outputs, uncompiled
-from ntkvar.models.inputs import Inputs
 
 HEADS_KEPT = 32
 

@@ -9,13 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ntkvar.config.training import Training
-from ntkvar.errors import NEARLY_SINGULAR, InputError, NumericalError, ResultWarning
-from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.kernels.solve import require_memory
-from ntkvar.models.check import check_model
-from ntkvar.models.draws import draw_model, freeze_statistics, require_random_factory
-from ntkvar.models.evaluation import (
+from ntkvar.adapters.calling import (
     MEGABYTE,
     as_inputs,
     as_training_inputs,
@@ -25,8 +19,10 @@ from ntkvar.models.evaluation import (
     predict,
     trainable,
 )
-from ntkvar.models.factory import ModelFactory
-from ntkvar.models.inputs import (
+from ntkvar.adapters.check import check_model
+from ntkvar.adapters.draws import draw_model, freeze_statistics, require_random_factory
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.inputs import (
     Bundle,
     Inputs,
     column_names,
@@ -35,7 +31,11 @@ from ntkvar.models.inputs import (
     tensors_of,
     with_columns,
 )
-from ntkvar.models.loaders import is_loader, read_all
+from ntkvar.adapters.loaders import is_loader, read_all
+from ntkvar.config.training import Training
+from ntkvar.errors import NEARLY_SINGULAR, InputError, NumericalError, ResultWarning
+from ntkvar.kernels.empirical import kernel_matrix
+from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import track
 from ntkvar.training.targets import as_targets
 from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head

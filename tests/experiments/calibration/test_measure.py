@@ -5,14 +5,14 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from ntkvar.config.load import load_config
+from ntkvar.adapters.factory import model_factory
 from ntkvar.data.stand_ins import stand_in
 from ntkvar.data.task import make_task
 from ntkvar.experiments.calibration.compute import measure_candidate
 from ntkvar.experiments.calibration.settings import Candidate
 from ntkvar.experiments.theory.compute import measure_kernel_change
 from ntkvar.experiments.theory.settings import Cell
-from ntkvar.models.factory import model_factory
+from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.device import Compute
 from ntkvar.seeds import derive_seed
 from ntkvar.training.members import MemberTrainer

@@ -6,8 +6,8 @@ from ntkvar.data.prepared import Dataset
 from ntkvar.errors import NEARLY_SINGULAR
 from ntkvar.experiments.theory.compute import decompositions
 from ntkvar.experiments.theory.settings import Cell
+from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
-from ntkvar.runtime.store import Store
 from ntkvar.runtime.work import Work
 
 

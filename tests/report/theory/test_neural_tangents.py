@@ -2,11 +2,11 @@
 
 import pytest
 
-from ntkvar.config.load import load_config
-from ntkvar.data.measurements import Measurement
 from ntkvar.errors import NumericalError
 from ntkvar.experiments.neural_tangents.report import write_check
-from ntkvar.report.frames import read_csv
+from ntkvar.pipeline.load import load_config
+from ntkvar.results.frames import read_csv
+from ntkvar.results.measurements import Measurement
 
 CHECK = load_config({}).experiments["neural_tangents"]
 

@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ntkvar.config.load import load_config
-from ntkvar.data.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.experiments.rejudge import rejudge
 from ntkvar.experiments.theory.maps import write_maps
 from ntkvar.experiments.theory.run import Run
@@ -13,9 +11,11 @@ from ntkvar.experiments.theory.scaling import write_scaling
 from ntkvar.experiments.theory.settings import Decomposition
 from ntkvar.experiments.theory.sources import write_decomposition
 from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
+from ntkvar.pipeline.load import load_config
 from ntkvar.report.comparison import compare, published_cells
-from ntkvar.report.frames import read_tidy
-from ntkvar.report.record import Record
+from ntkvar.results.frames import read_tidy
+from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
+from ntkvar.results.record import Record
 
 AWKWARD = "_50% <b>$x"
 

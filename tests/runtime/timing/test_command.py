@@ -6,9 +6,9 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.config.data import DataSettings
-from ntkvar.config.load import load_config
 from ntkvar.data import download
 from ntkvar.errors import DataError
+from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.cost import Cost
 from ntkvar.runtime.timing.data import LocalData
 from ntkvar.runtime.timing.run import estimate

@@ -7,7 +7,6 @@ import torch
 
 from benchmarks.flops import Counter
 from ntkvar.config.data import DataSettings
-from ntkvar.config.load import load_config
 from ntkvar.config.training import ModelSettings
 from ntkvar.data.stand_ins import stand_in
 from ntkvar.experiments.ensembles.compute import train_members
@@ -17,9 +16,10 @@ from ntkvar.experiments.theory.compute import (
     measure_kernel_change,
     measure_trained_gap,
 )
+from ntkvar.pipeline.load import load_config
+from ntkvar.results.store import Store
 from ntkvar.runtime.cost import Cost, in_turn
 from ntkvar.runtime.operations import Operations, Sizes
-from ntkvar.runtime.store import Store
 from ntkvar.runtime.timing.counting import count_operations, sizes_of
 from ntkvar.runtime.timing.data import LocalData
 from ntkvar.runtime.timing.run import estimate

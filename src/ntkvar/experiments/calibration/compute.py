@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings, Training, Variant
-from ntkvar.data.measurements import Measurement
 from ntkvar.data.task import Task
 from ntkvar.errors import NumericalError
 from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.points import predicted_labels
 from ntkvar.experiments.calibration.settings import Candidate, Probe
-from ntkvar.models.factory import model_factory
 from ntkvar.progress import logger, track
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed
 from ntkvar.training.fit import Fit
 from ntkvar.training.functions import predict_together
-from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.networks import train_networks
 from ntkvar.variance.kernel_change import kernel_change
 
@@ -76,7 +76,7 @@ def _ensembles(
     trainer = _trainer(model, task, derive_seed(compute.seed, "ensemble", 0), compute)
     sets = [torch.from_numpy(x).to(trainer.x) for x in (task.x_test, *task.ood.values())]
     wanted = [
-        Wanted(variant, index, training)
+        MemberRequest(variant, index, training)
         for index in range(max(probe.members))
         for variant in _VARIANTS[part]
         for training in trainings

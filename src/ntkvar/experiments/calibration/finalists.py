@@ -1,9 +1,9 @@
 """Measuring, at a further seed, the networks that did best on the first."""
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.errors import InputError
 from ntkvar.experiments.calibration import ranking
 from ntkvar.experiments.calibration.compute import measure_candidate
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.work import Work
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.errors import NumericalError
 from ntkvar.report.comparison import published_cells, tolerance
+from ntkvar.results.measurements import Measurement
 
 NETWORK = ["activation", "sharpness", "bias_std"]
 CANDIDATE = [*NETWORK, "stop_loss", "members"]

@@ -18,9 +18,9 @@ from ntkvar.experiments.calibration.ranking import (
 )
 from ntkvar.experiments.calibration.settings import Calibration
 from ntkvar.report.comparison import is_within
-from ntkvar.report.frames import write_csv
-from ntkvar.report.record import Record
-from ntkvar.runtime.finished import Finished
+from ntkvar.results.frames import write_csv
+from ntkvar.results.record import Record
+from ntkvar.runtime.finished import ExperimentResults
 
 _CAPTIONS = {
     "": f"Each network at its best stopping loss and ensemble size, finalists first. {MEASURE}",
@@ -30,7 +30,7 @@ _CAPTIONS = {
 }
 
 
-def write(run: Finished[Calibration]) -> None:
+def write(run: ExperimentResults[Calibration]) -> None:
     """Write the files of `outputs`."""
     stem, study, parts = run.stem, run.experiment, parts_in(run.results)
     cells = measured_cells(parts)

@@ -9,14 +9,14 @@ from pydantic import Field
 from ntkvar.config.base import Count, NonNegative, Positive, Settings
 from ntkvar.config.data import DatasetSource, DataSettings
 from ntkvar.config.training import ModelSettings, Training
-from ntkvar.experiments.contract import Experiment, Job, Step
 from ntkvar.experiments.ensembles.settings import EnsembleSize
 from ntkvar.layout import PUBLISHED
+from ntkvar.runtime.contract import Experiment, Job, Step
 from ntkvar.runtime.cost import Demand, uncounted
 from ntkvar.runtime.operations import MOST_LANCZOS_PRODUCTS, Operations, Sizes
 
 if TYPE_CHECKING:
-    from ntkvar.config.load import Config
+    from ntkvar.pipeline.load import Config
 
 PARTS = ("table6", "table4", "table3")
 TABLES = ("", "_best", "_seeds", "_ranking", "_cells")

@@ -10,7 +10,7 @@ import pandas as pd
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS
 from ntkvar.report.criteria import AUROC_GAPS, ORDER_OF_AUROCS, ORDER_OF_V, WORDS
 from ntkvar.report.estimates import joint_verdict
-from ntkvar.report.record import Claim, ClaimVerdict
+from ntkvar.results.record import Claim, ClaimVerdict
 from ntkvar.seeds import named_rng
 
 ENSEMBLE_CLAIMS = (5, 6, 7)

@@ -6,22 +6,22 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ntkvar.data.measurements import Measurement
+from ntkvar.adapters.calling import as_inputs
+from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.data.task import Task
 from ntkvar.errors import NEARLY_SINGULAR, InputError, NtkvarError
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.experiments.ensembles.weights import WEIGHTS, load_member, save_member
-from ntkvar.models.evaluation import as_inputs
-from ntkvar.models.factory import ModelFactory, model_factory
 from ntkvar.progress import Progress, logger
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Entry
 from ntkvar.runtime.context import result_warnings
-from ntkvar.runtime.store import Entry
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import Member, predict_together
-from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.members import MemberRequest, MemberTrainer
 
 
 def train_members(work: Work) -> dict[str, Measurement]:
@@ -63,10 +63,12 @@ class _Setup:
 
     def train(self, specs: list[MemberSpec]) -> Iterator[int]:
         """Train and store the members, and yield how many each block held."""
-        alike: dict[Hashable, dict[Wanted, MemberSpec]] = {}
+        alike: dict[Hashable, dict[MemberRequest, MemberSpec]] = {}
         for spec in specs:
             kind = spec.regime, spec.training.loss, spec.training.precision
-            alike.setdefault(kind, {})[Wanted(spec.variant, spec.index, spec.training)] = spec
+            alike.setdefault(kind, {})[MemberRequest(spec.variant, spec.index, spec.training)] = (
+                spec
+            )
         for wanted in alike.values():
             first = next(iter(wanted.values()))
             with _naming([first]):
@@ -103,7 +105,7 @@ class _Setup:
     def _serves(self, entry: Entry) -> bool:
         return entry.has(WEIGHTS) or entry.has(*(part for part, _ in self._sets))
 
-    def _train_block(self, block: dict[Wanted, MemberSpec]) -> None:
+    def _train_block(self, block: dict[MemberRequest, MemberSpec]) -> None:
         work, specs = self._work, list(block.values())
         entries = [self._entries[spec.name] for spec in specs]
         name = fingerprint([entry.address for entry in entries])

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_curve
 from ntkvar.evaluation.metrics import pooled
 from ntkvar.evaluation.points import SCORES
 from ntkvar.experiments.ensembles.rows import Row
-from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, series_style
+from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
 
 MAX_BINS = 40
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2  # dense where the curves bend

@@ -8,8 +8,8 @@ import pandas as pd
 from ntkvar.experiments.ensembles.claims import judge_table
 from ntkvar.experiments.ensembles.rows import smallest_size
 from ntkvar.experiments.ensembles.settings import EnsembleTable
-from ntkvar.report.frames import read_csv, read_tidy, write_csv
-from ntkvar.report.record import Claim, Record
+from ntkvar.results.frames import read_csv, read_tidy, write_csv
+from ntkvar.results.record import Claim, Record
 from ntkvar.storage import fingerprint
 
 

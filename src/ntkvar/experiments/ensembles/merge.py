@@ -13,10 +13,10 @@ from ntkvar.experiments.ensembles.report import significant_cells
 from ntkvar.experiments.ensembles.scores import scores_figure
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.rejudge import judge_apart
-from ntkvar.report.frames import read_tidy, write_csv
-from ntkvar.report.merge.experiment import Merged
-from ntkvar.report.merge.pieces import Piece, by_run
-from ntkvar.report.record import Record
+from ntkvar.pipeline.merge.experiment import Merged
+from ntkvar.pipeline.merge.pieces import Piece, by_run
+from ntkvar.results.frames import read_tidy, write_csv
+from ntkvar.results.record import Record
 from ntkvar.storage import fingerprint
 
 # The summary's sentence on its best cell, which rests on pairing points that only a run has.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ntkvar.evaluation.points import Points
 from ntkvar.experiments.ensembles.claims import group_rows
-from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, series_style
+from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
 
 MAX_BINS = 10
 PANELS_ACROSS = 4

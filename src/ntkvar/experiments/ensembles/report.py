@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ttest_ind_from_stats
 
-from ntkvar.config.load import Config
-from ntkvar.data.measurements import describe_measurements
-from ntkvar.data.predictions import Predictions
 from ntkvar.evaluation.measure import NO_SCORE, TEST, Key
 from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES
@@ -33,13 +30,16 @@ from ntkvar.experiments.ensembles.scores import (
     summarise,
 )
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS, EnsembleTable
-from ntkvar.report.frames import TIDY_COLUMNS, write_csv
-from ntkvar.report.record import Record
+from ntkvar.pipeline.load import Config
+from ntkvar.plot.style import save_figure
 from ntkvar.report.reductions import furthest, group_alike, reductions, setting_of, shortcut_of
-from ntkvar.report.style import save_figure
 from ntkvar.report.tables import write_table
-from ntkvar.runtime.finished import Finished
-from ntkvar.runtime.store import index_file
+from ntkvar.results.frames import TIDY_COLUMNS, write_csv
+from ntkvar.results.measurements import describe_measurements
+from ntkvar.results.predictions import Predictions
+from ntkvar.results.record import Record
+from ntkvar.results.store import index_file
+from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.storage import write_json
 
 _LABELS = {name: METRICS[name].label for name in METRIC_COLUMNS} | SUMMARY_LABELS
@@ -49,7 +49,7 @@ _DETECTION_CAPTION = (
 )
 
 
-def write(run: Finished[EnsembleTable]) -> None:
+def write(run: ExperimentResults[EnsembleTable]) -> None:
     """Write a table's files, and the index by which `load_ensemble` finds its members."""
     table = run.experiment
     members = predictions_of(table, run.results)

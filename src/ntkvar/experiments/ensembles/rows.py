@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ntkvar.data.measurements import Measurement
-from ntkvar.data.predictions import Predictions
 from ntkvar.errors import DataError, InputError
 from ntkvar.evaluation.measure import Key, measure
 from ntkvar.evaluation.points import Points, describe_points
 from ntkvar.evaluation.sampling import Sampled, jackknife_subsets
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.predictions import Predictions
 
 Values = dict[Key, Sampled]
 

@@ -14,8 +14,8 @@ from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES
 from ntkvar.evaluation.sampling import Sampled, mean_of, mean_of_repeats
 from ntkvar.experiments.ensembles.rows import Row
-from ntkvar.report.frames import TIDY_COLUMNS
-from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, series_style
+from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
+from ntkvar.results.frames import TIDY_COLUMNS
 
 LEVEL = 0.95
 SUMMARY_FIT = ("nll", "brier", "ece")

@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from ntkvar.config.base import Count, Settings, merge, suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import LARGEST_BLOCK, ModelSettings, Regime, Training, Variant
-from ntkvar.experiments.contract import Experiment, Step
 from ntkvar.experiments.ensembles.demand import member_demand
 from ntkvar.experiments.ensembles.member import MemberSpec
+from ntkvar.runtime.contract import Experiment, Step
 
 Variants = Annotated[list[Variant], Field(min_length=1)]
 EnsembleSize = Annotated[Count, Field(ge=2)]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.errors import DataError, InputError
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.ensembles.weights import WEIGHTS, load_member
-from ntkvar.models.factory import model_factory
-from ntkvar.report.provenance import Provenance
-from ntkvar.runtime.store import Entry, index_file
+from ntkvar.results.provenance import Provenance
+from ntkvar.results.store import Entry, index_file
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import StrPath
 from ntkvar.training.ensemble import Ensemble

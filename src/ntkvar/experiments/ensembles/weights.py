@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import torch
 
+from ntkvar.adapters.calling import plain_autograd
+from ntkvar.adapters.factory import ModelFactory
 from ntkvar.errors import InputError
-from ntkvar.models.evaluation import plain_autograd
-from ntkvar.models.factory import ModelFactory
 from ntkvar.progress import logger
-from ntkvar.runtime.store import Entry
+from ntkvar.results.store import Entry
 from ntkvar.storage import load_arrays, save_arrays
 from ntkvar.training.functions import Member
 from ntkvar.training.serialise import pack_members, unpack_members

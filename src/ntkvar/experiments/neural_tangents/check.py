@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import torch
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings, Training
-from ntkvar.data.measurements import Measurement
 from ntkvar.data.task import Task
 from ntkvar.experiments.neural_tangents.questions import Question, ask, interpreter
 from ntkvar.experiments.neural_tangents.settings import ComparedNetwork
 from ntkvar.kernels.empirical import empirical_ntk
-from ntkvar.models.factory import model_factory
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.work import Work
 from ntkvar.storage import StrPath
 from ntkvar.training.members import MemberTrainer

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.data.task import Task
 from ntkvar.experiments.neural_tangents.questions import Question, ask, interpreter
 from ntkvar.experiments.theory.settings import Setup
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.work import Work
 from ntkvar.storage import StrPath
 

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.errors import NumericalError
 from ntkvar.experiments.neural_tangents.settings import NeuralTangentsCheck
-from ntkvar.report.frames import write_csv
-from ntkvar.report.record import Record
-from ntkvar.runtime.finished import Finished
+from ntkvar.results.frames import write_csv
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.record import Record
+from ntkvar.runtime.finished import ExperimentResults
 
 TOLERANCE = 1e-6
 
 
-def write(run: Finished[NeuralTangentsCheck]) -> None:
+def write(run: ExperimentResults[NeuralTangentsCheck]) -> None:
     """Write the files of `outputs`."""
     results = run.results.items()
     found = {name: {key: float(a) for key, a in result.arrays.items()} for name, result in results}

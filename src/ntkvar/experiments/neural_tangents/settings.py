@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from ntkvar.config.base import Settings
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import ModelSettings
-from ntkvar.experiments.contract import Experiment, Step
 from ntkvar.layout import NEURAL_TANGENTS_PINS
+from ntkvar.runtime.contract import Experiment, Step
 
 TWINNED_ACTIVATIONS = ("relu", "softplus")
 _FILES = NEURAL_TANGENTS_PINS, Path(__file__).with_name("adapter.py")

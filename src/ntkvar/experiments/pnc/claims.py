@@ -10,7 +10,7 @@ from ntkvar.experiments.pnc.settings import Draws, PncStudy
 from ntkvar.experiments.pnc.tables import Arrays, Results, variance_over_runs
 from ntkvar.report.estimates import bootstrap
 from ntkvar.report.findings import Finding, judge_findings
-from ntkvar.report.record import Claim
+from ntkvar.results.record import Claim
 
 # With fewer independent units, a bootstrap interval is too narrow to decide anything.
 MIN_UNITS = 5

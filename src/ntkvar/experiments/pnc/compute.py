@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.experiments.pnc import coverage, formulas, trained
 from ntkvar.experiments.pnc.settings import (
     Diabetes,
@@ -15,6 +14,7 @@ from ntkvar.experiments.pnc.settings import (
     Routes,
     Shapes,
 )
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 

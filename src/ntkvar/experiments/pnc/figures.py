@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from ntkvar.config.regressor import INTERVAL_METHODS
 from ntkvar.experiments.pnc.settings import LEVEL
 from ntkvar.experiments.pnc.tables import RIDGES
-from ntkvar.report.style import COLOURS, GUIDE_COLOUR, new_figure, series_style
+from ntkvar.plot.style import COLOURS, GUIDE_COLOUR, new_figure, series_style
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -6,11 +6,11 @@ from ntkvar.experiments.pnc.claims import measure_claims
 from ntkvar.experiments.pnc.figures import make_figures
 from ntkvar.experiments.pnc.settings import LEVEL, PncStudy, TrainedPart
 from ntkvar.experiments.pnc.tables import Results, make_tables
+from ntkvar.plot.style import save_figure
 from ntkvar.report.findings import write_findings
-from ntkvar.report.frames import write_csv
-from ntkvar.report.record import Record
-from ntkvar.report.style import save_figure
-from ntkvar.runtime.finished import Finished
+from ntkvar.results.frames import write_csv
+from ntkvar.results.record import Record
+from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.storage import StrPath
 
 _KERNEL_NOTE = "The grid's runs use the kernel of infinite width, not trained networks."
@@ -24,7 +24,7 @@ _FIGURE_CAPTIONS = {
 }
 
 
-def write(run: Finished[PncStudy]) -> None:
+def write(run: ExperimentResults[PncStudy]) -> None:
     """Write the files of `outputs`."""
     results = {name: result.arrays for name, result in run.results.items()}
     write_study(run.name, run.experiment, results, run.stem.parent)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from ntkvar.config.base import Count, Positive, Settings
 from ntkvar.config.regressor import MAX_ROWS, Form
-from ntkvar.experiments.contract import Experiment, Step
+from ntkvar.runtime.contract import Experiment, Step
 from ntkvar.runtime.cost import Demand, uncounted
 
 Several = Annotated[Count, Field(ge=2)]

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from ntkvar.adapters.factory import ModelFactory
 from ntkvar.experiments.pnc.formulas import exact_terms
 from ntkvar.experiments.pnc.settings import Draws, Predictors
-from ntkvar.models.factory import ModelFactory
 from ntkvar.models.parameterised import mlp
 from ntkvar.pnc.kernel_form import KernelFits
 from ntkvar.pnc.networks import Networks

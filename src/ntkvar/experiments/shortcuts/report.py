@@ -6,25 +6,25 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from ntkvar.config.load import Config
 from ntkvar.experiments.ensembles.report import set_names, write_ensemble_table
 from ntkvar.experiments.ensembles.rows import predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.shortcuts.settings import Shortcuts
 from ntkvar.experiments.shortcuts.twins import Table, row_settings, twins_of
 from ntkvar.experiments.theory.settings import cell_name
+from ntkvar.pipeline.load import Config
 from ntkvar.report.comparison import published_cells, tolerance
-from ntkvar.report.frames import read_tidy, write_csv
-from ntkvar.report.record import Record
 from ntkvar.report.reductions import differences, shortcut_of
-from ntkvar.runtime.finished import Finished, Results
+from ntkvar.results.frames import read_tidy, write_csv
+from ntkvar.results.record import Record
+from ntkvar.runtime.finished import ExperimentResults, Results
 
 COLUMNS = ["table", "row", "column", "shortcut", "members", "true", "fast", "effect", "allowed"]
 # Such a line matches no row at the paper's size, and so vouches for none.
 AT_ANOTHER_SIZE = " (at another size)"
 
 
-def write(run: Finished[Shortcuts]) -> None:
+def write(run: ExperimentResults[Shortcuts]) -> None:
     """Write the table and its record."""
     stem, study, files = run.stem, run.experiment, iter(run.files)
     published = {(t, r, c): printed for t, r, c, *printed in published_cells().values}

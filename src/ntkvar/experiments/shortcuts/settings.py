@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from ntkvar.experiments.contract import Experiment, Job
 from ntkvar.experiments.ensembles.settings import TRAIN, EnsembleSize
 from ntkvar.experiments.shortcuts.twins import twins_of
 from ntkvar.experiments.theory.settings import KERNEL_CHANGE
+from ntkvar.runtime.contract import Experiment, Job
 
 if TYPE_CHECKING:
-    from ntkvar.config.load import Config
+    from ntkvar.pipeline.load import Config
 
 
 class Shortcuts(Experiment):
@@ -31,7 +31,7 @@ class Shortcuts(Experiment):
     def units(self) -> dict[str, Any]:
         return {}  # its twins have them
 
-    def stands_for(self, name: str, config: "Config") -> list[Experiment]:
+    def dependencies(self, name: str, config: "Config") -> list[Experiment]:
         return [twin for pair in twins_of(self, name, config).values() for twin in pair]
 
     def jobs(self, name: str, config: "Config") -> list[Job]:

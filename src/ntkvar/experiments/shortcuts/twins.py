@@ -10,8 +10,8 @@ from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.theory.settings import KernelChange
 
 if TYPE_CHECKING:
-    from ntkvar.config.load import Config
     from ntkvar.experiments.shortcuts.settings import Shortcuts
+    from ntkvar.pipeline.load import Config
 
 Table = EnsembleTable | KernelChange
 

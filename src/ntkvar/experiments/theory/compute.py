@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 import torch
 
+from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.config.training import Training, Variant
-from ntkvar.data.measurements import Measurement
 from ntkvar.data.task import Task
 from ntkvar.errors import InputError
 from ntkvar.experiments.theory.settings import Cell, Plane
-from ntkvar.models.factory import ModelFactory, model_factory
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
 from ntkvar.progress import Progress, track
+from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.training.fit import Fit

@@ -13,9 +13,9 @@ from matplotlib.ticker import NullLocator
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Curve, cell_name
 from ntkvar.experiments.theory.slopes import Slope, fit_slope
+from ntkvar.plot.style import BAND_OPACITY, GUIDE_COLOUR, series_style
 from ntkvar.report.estimates import Estimate, bootstrap
 from ntkvar.report.findings import Finding
-from ntkvar.report.style import BAND_OPACITY, GUIDE_COLOUR, series_style
 
 Arrays = dict[str, np.ndarray]
 Sampled = tuple[Callable[[np.ndarray], Any], np.ndarray]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.data import DatasetSource
-from ntkvar.models.architectures import ARCHITECTURES
 from ntkvar.runtime.cost import SECONDS_PER_STEP, Demand
 from ntkvar.runtime.operations import Operations, Sizes
 

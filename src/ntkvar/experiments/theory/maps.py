@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Plane, SinglePoint
+from ntkvar.plot.style import new_figure, save_figure
 from ntkvar.report.estimates import bootstrap
 from ntkvar.report.findings import Finding, write_findings
-from ntkvar.report.frames import write_csv
-from ntkvar.report.style import new_figure, save_figure
+from ntkvar.results.frames import write_csv
 
 TERMS = ("a", "c")
 # At the training point both variances vanish, and their ratio is that of rounding errors.

@@ -3,7 +3,7 @@
 from ntkvar.experiments.theory.scaling import scaling_figure
 from ntkvar.experiments.theory.settings import KernelChange, VarianceScaling
 from ntkvar.experiments.theory.sweeps import KERNEL_CHANGE, TRAINED_GAP, sweep_figure
-from ntkvar.report.merge.experiment import Merged
+from ntkvar.pipeline.merge.experiment import Merged
 
 
 def merge_curves(merged: Merged) -> None:

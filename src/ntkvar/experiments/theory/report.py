@@ -9,7 +9,7 @@ from ntkvar.experiments.theory.scaling import write_scaling
 from ntkvar.experiments.theory.settings import Study
 from ntkvar.experiments.theory.sources import write_decomposition
 from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
-from ntkvar.runtime.finished import Finished
+from ntkvar.runtime.finished import ExperimentResults
 
 _WRITERS: dict[str, Callable[[Run[Any]], None]] = {
     "decomposition": write_decomposition,
@@ -20,7 +20,7 @@ _WRITERS: dict[str, Callable[[Run[Any]], None]] = {
 }
 
 
-def write(run: Finished[Study]) -> None:
+def write(run: ExperimentResults[Study]) -> None:
     """Write the files of `outputs`, and judge the claims."""
     study = run.experiment
     _WRITERS[study.kind](Run(run.stem, study, run.paper, dict(run.results), run.config.run.seed))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ntkvar.data.measurements import Measurement
 from ntkvar.experiments.theory.settings import Study, Sweep
 from ntkvar.report.parts import compare_parts, has_rows
-from ntkvar.report.record import Claim, Record
 from ntkvar.report.reductions import group_alike, reductions, setting_of
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.record import Claim, Record
 
 S = TypeVar("S", bound=Study)
 _NOT_NUMERICAL = {"title", "caption", "cells_per_job", "curves"}

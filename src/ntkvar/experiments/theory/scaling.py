@@ -17,10 +17,10 @@ from ntkvar.experiments.theory.curves import (
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import VarianceScaling, cell_name
+from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, save_figure
 from ntkvar.report.estimates import signed
 from ntkvar.report.findings import write_findings
-from ntkvar.report.frames import write_csv
-from ntkvar.report.style import GUIDE_COLOUR, literal, new_figure, save_figure
+from ntkvar.results.frames import write_csv
 
 JUDGED = ("c", "i", "cor", "res")
 _FIGURE_CAPTION = (

@@ -12,17 +12,17 @@ from pydantic import AfterValidator, Field, model_validator
 from ntkvar.config.base import Count, NonNegative, Number, Positive, Settings
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import Activation, ModelSettings, Training
-from ntkvar.experiments.contract import Experiment, Job, Step, curve_name
 from ntkvar.experiments.neural_tangents.settings import LIMITS, TWINNED_ACTIVATIONS
 from ntkvar.experiments.theory.demand import (
     decomposition_demand,
     kernel_change_demand,
     trained_gap_demand,
 )
+from ntkvar.runtime.contract import Experiment, Job, Step, curve_name
 from ntkvar.storage import file_stem
 
 if TYPE_CHECKING:
-    from ntkvar.config.load import Config
+    from ntkvar.pipeline.load import Config
 
 Several = Annotated[Count, Field(ge=2)]
 FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png", "_evidence.csv")

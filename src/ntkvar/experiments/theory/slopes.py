@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntkvar.report.estimates import Criterion, Estimate, Interval, joint_verdict
-from ntkvar.report.record import ClaimVerdict
+from ntkvar.results.record import ClaimVerdict
 
 FITTED_WIDTHS = 3
 

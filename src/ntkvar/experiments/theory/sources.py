@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Decomposition
-from ntkvar.report.frames import TIDY_COLUMNS, write_csv
-from ntkvar.report.style import literal, new_figure, save_figure, series_style
+from ntkvar.plot.style import literal, new_figure, save_figure, series_style
 from ntkvar.report.tables import write_table
+from ntkvar.results.frames import TIDY_COLUMNS, write_csv
 
 TERMS = ("a", "c", "i", "cor", "res")
 _LABELS = {

@@ -18,11 +18,11 @@ from ntkvar.experiments.theory.curves import (
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import KernelChange, TrainedGap, cell_name
+from ntkvar.plot.style import literal, new_figure, readable_log_ticks, save_figure
 from ntkvar.report.estimates import signed
 from ntkvar.report.findings import write_findings
-from ntkvar.report.frames import TIDY_COLUMNS, write_csv
-from ntkvar.report.style import literal, new_figure, readable_log_ticks, save_figure
 from ntkvar.report.tables import write_table
+from ntkvar.results.frames import TIDY_COLUMNS, write_csv
 
 _FIGURE_CAPTION = (
     "Legends give the slopes over the three widest widths, and bands are 95% bootstrap intervals "

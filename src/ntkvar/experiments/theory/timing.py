@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ntkvar.adapters.calling import as_inputs
+from ntkvar.adapters.draws import draw_model
 from ntkvar.data.task import Task
-from ntkvar.experiments.contract import Step
 from ntkvar.experiments.theory.compute import factory_of, measure_single_point
 from ntkvar.experiments.theory.demand import cell_operations
 from ntkvar.experiments.theory.settings import (
@@ -19,9 +20,8 @@ from ntkvar.experiments.theory.settings import (
     Sweep,
     cell_name,
 )
-from ntkvar.models.draws import draw_model
-from ntkvar.models.evaluation import as_inputs
 from ntkvar.progress import logger
+from ntkvar.runtime.contract import Step
 from ntkvar.runtime.cost import Cost, in_turn
 from ntkvar.runtime.timing.counting import count_operations, sizes_of
 from ntkvar.runtime.timing.data import LocalData

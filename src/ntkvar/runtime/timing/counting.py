@@ -4,9 +4,9 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings
 from ntkvar.data.task import Task
-from ntkvar.models.factory import model_factory
 from ntkvar.runtime.operations import Operations, Sizes
 
 

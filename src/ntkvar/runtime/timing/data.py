@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ntkvar.config.data import DataSettings
-from ntkvar.config.load import Config
 from ntkvar.data.prepare import local_files, prepare
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.stand_ins import STAND_INS, stand_in
 from ntkvar.data.task import Task, make_task
 from ntkvar.errors import DataError
+from ntkvar.pipeline.load import Config
 from ntkvar.runtime.cost import Cost
 from ntkvar.runtime.timing.meter import Meter
 

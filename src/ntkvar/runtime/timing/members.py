@@ -19,7 +19,7 @@ from ntkvar.runtime.timing.steps import Epochs, Forecast, trainer_of
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import Member, predict_together
 from ntkvar.training.graphs import ORDINARY_STEPS
-from ntkvar.training.members import MemberTrainer, Wanted
+from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.span import span_pays
 
 # A job holds a kernel and its working memory, each within `memory_mb`. An exact solve adds, for
@@ -176,10 +176,12 @@ class Trial:
                     self.training, self.training.batch_size if "sgd" in regime else None
                 )
             readings["trainer"] = self.meter.now() - start
-            many = [Wanted("plain", index, self.training) for index in range(LARGEST_BLOCK)]
+            many = [MemberRequest("plain", index, self.training) for index in range(LARGEST_BLOCK)]
             readings["places"] = places = len(trainer.blocks(many, regime)[0]) if epochs else 1
             left = {variant for variant, own in jobs.items() if tuple(own) == wanted}
-            for group in trainer.blocks([Wanted(*one, self.training) for one in wanted], regime):
+            for group in trainer.blocks(
+                [MemberRequest(*one, self.training) for one in wanted], regime
+            ):
                 last = math.inf if epochs else group[0].member + self.meter.fits_timed
                 block = [(one.variant, one.member) for one in group if one.member < last]
                 if found := left & {variant for variant, _ in block}:

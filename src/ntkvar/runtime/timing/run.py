@@ -11,10 +11,10 @@ import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
-from ntkvar.config.load import Config
 from ntkvar.config.training import Training
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.errors import NtkvarError
+from ntkvar.pipeline.load import Config
 from ntkvar.runtime.cost import Cost
 from ntkvar.runtime.device import Compute, tune_process
 from ntkvar.runtime.timing.data import LocalData
@@ -62,6 +62,6 @@ def estimate(
 
 
 def _jobs(config: Config, name: str, data: LocalData, meter: Meter) -> Iterator[Cost]:
-    for experiment in config.experiments[name].stands_for(name, config):
+    for experiment in config.experiments[name].dependencies(name, config):
         if experiment.timer:
             yield from pkgutil.resolve_name(experiment.timer)(experiment, data, meter)

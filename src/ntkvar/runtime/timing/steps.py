@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings, Training, Variant
 from ntkvar.data.task import Task
 from ntkvar.errors import NumericalError
-from ntkvar.models.factory import model_factory
 from ntkvar.runtime.timing.meter import Meter, Readings
 from ntkvar.training.members import MemberTrainer
 

@@ -1,0 +1,1 @@
+"""Users' modules and inputs: drawing, copying, checking and calling them."""

@@ -1,0 +1,158 @@
+"""The check of a model before any work: it tries on a few points what the mathematics assumes."""
+
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from ntkvar.adapters.calling import (
+    bare_outputs,
+    evaluation_mode,
+    gradients,
+    naming_failure,
+    outputs,
+    plain_autograd,
+    trainable,
+    uncompiled,
+)
+from ntkvar.adapters.copies import preserved, state_of
+from ntkvar.adapters.draws import require_running_statistics, seeded
+from ntkvar.adapters.inputs import Inputs, tensors_of
+from ntkvar.adapters.plain import is_plain
+from ntkvar.errors import InputError
+
+POINTS = 3
+# For a model that draws random numbers, which may show only now and then, or never.
+REPEATS = 32
+
+
+def check_model(model: nn.Module, x: Inputs) -> None:
+    """Refuse a model that is no fixed function of one input and of its own weights.
+
+    The model is left as it was. A plain one holds by its construction, and is not run.
+    """
+    if is_plain(model):
+        return
+    require_running_statistics(model)
+    with plain_autograd(), naming_failure(x):
+        if any(tensor.is_inference() for tensor in state_of(model)):
+            raise InputError("The model was built under inference_mode. Build it outside.")
+        with preserved(model), evaluation_mode(model), uncompiled(), seeded(0, x.device):
+            points = few_points(x)
+            _require_own_gradients(model, points)
+            with torch.no_grad():
+                _wake_zero_weights(model)
+                _require_fixed_function(model, points)
+
+
+def few_points(x: Inputs, count: int = POINTS) -> Inputs:
+    """Return points from the whole length of `x`, which repeat if it has too few."""
+    return x[[index * (len(x) - 1) // (count - 1) for index in range(count)]]
+
+
+def rounding_of(model: nn.Module, x: Inputs) -> float:
+    """Return the epsilon of the coarsest type in which the model computes."""
+    with torch.no_grad(), uncompiled(), _Types() as seen:
+        outputs(model, x[:1])
+    return max(torch.finfo(dtype).eps for dtype in seen.floating)
+
+
+class _Types(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.floating = {torch.float64}
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor) and result.is_floating_point():
+            self.floating.add(result.dtype)
+        return result
+
+
+def _require_own_gradients(model: nn.Module, x: Inputs) -> None:
+    own = trainable(model)
+    with torch.enable_grad():
+        values = outputs(model, x)
+    nodes = list(graph_nodes(values))
+    for leaf in (node.variable for node in nodes if hasattr(node, "variable")):
+        if all(leaf is not parameter for parameter in own.values()):
+            for name, parameter in own.items():
+                if leaf.shape == parameter.shape and torch.equal(leaf.to(parameter), parameter):
+                    raise InputError(
+                        f"A copy of the model uses the original's '{name}', not its own: a "
+                        "function in it refers to the original. Let `forward` reach each layer "
+                        "through `self`, and build each trainable layer inside the factory."
+                    )
+    if any(node.name() == "CheckpointFunctionBackward" for node in nodes):
+        raise InputError(
+            "The model uses a reentrant checkpoint, which has no gradients for single "
+            "parameters. Pass use_reentrant=False to it."
+        )
+    if not values.requires_grad:
+        raise InputError(
+            "The model's outputs have no gradient in its trainable parameters. Does `forward` "
+            "detach them, or run under no_grad?"
+        )
+    gradients(values, list(own.values()), torch.ones_like(values))
+
+
+def graph_nodes(values: Tensor) -> Iterator[Any]:
+    """Yield each node of the autograd graph behind `values`."""
+    pending: list[Any] = [values.grad_fn] if values.grad_fn else []
+    seen = set(pending)
+    while pending:
+        yield (node := pending.pop())
+        for earlier, _ in node.next_functions:
+            if earlier is not None and earlier not in seen:
+                seen.add(earlier)
+                pending.append(earlier)
+
+
+def _wake_zero_weights(model: nn.Module) -> None:
+    """A layer that starts at zero would hide all that lies before it."""
+    for parameter in trainable(model).values():
+        parameter.data = torch.where(parameter.any(), parameter, torch.rand_like(parameter) / 10)
+
+
+def _require_fixed_function(model: nn.Module, x: Inputs) -> None:
+    before = random_state(x.device)
+    together = bare_outputs(model, x)
+    repeats = 1 if random_state(x.device) == before else REPEATS
+    apart = torch.cat([bare_outputs(model, point) for point in x.split(1)])
+    again = torch.stack([bare_outputs(model, x) for _ in range(repeats)])
+    rounding, size = rounding_of(model, x), together.abs().max()
+    # Sums in no fixed order, as a GPU takes them, may differ in their last digits.
+    last_digits = rounding if not x.is_cpu else min(rounding, torch.finfo(torch.float32).eps)
+    if (again - together).abs().max() > 16 * last_digits * size:
+        raise InputError(
+            "The model is no fixed function of one input: in evaluation mode, it gives other "
+            "outputs at each call. Let dropout and noise follow `self.training`, and keep no "
+            "state between calls."
+        )
+    # Batches of other sizes round differently, which large inputs magnify.
+    nudged = x.clone()
+    for tensor in tensors_of(nudged):
+        if tensor.is_floating_point():
+            tensor.mul_(1 + 8 * torch.finfo(tensor.dtype).eps * torch.randn_like(tensor))
+    allowed = rounding**0.5 * size + (outputs(model, nudged) - together).abs().max()
+    if apart.shape != together.shape or (apart - together).abs().max() > allowed:
+        raise InputError(
+            "The model is no fixed function of one input: in evaluation mode, a point's outputs "
+            "depend on the rest of its batch. Is a mean, a softmax or a recurrence taken along "
+            "the first axis?"
+        )
+
+
+def random_state(device: torch.device) -> list[Any]:
+    """Return a value that changes when a global generator is drawn from."""
+    states = [torch.get_rng_state()]
+    if device.type == "cuda":
+        states.append(torch.cuda.get_rng_state(device))
+    _, keys, *position = np.random.get_state()  # noqa: NPY002
+    return [[s.numpy().tobytes() for s in states], random.getstate(), np.array(keys)[0], position]

@@ -1,0 +1,229 @@
+"""Seeded draws of a network, each a fixed function of one input."""
+
+import math
+import random
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ntkvar.adapters.calling import (
+    HALF_PRECISION,
+    bare_outputs,
+    naming_failure,
+    plain_autograd,
+    trainable,
+)
+from ntkvar.adapters.copies import deep_copy, refers_to_itself, without_shared
+from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.frozen import resting_parts
+from ntkvar.adapters.inputs import Inputs
+from ntkvar.errors import InputError, ResultWarning
+from ntkvar.seeds import derive_seed
+
+CALIBRATION_POINTS = 1024
+CALIBRATION_BATCH = 256
+
+_ORIGIN = "_ntkvar_origin"
+# The draws that only their factory can copy.
+_FACTORIES: WeakKeyDictionary[nn.Module, ModelFactory] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a draw remembers of its making."""
+
+    seed: int
+    resting: tuple[str, ...]
+    """The frozen modules that came in evaluation mode."""
+    keeps_half: bool
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the global generators that a user's code may draw from, and restore them afterwards."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def draw_model(
+    make_model: ModelFactory, seed: int, *names: str | int, keeps_half: bool = False
+) -> nn.Module:
+    """Return the network of the named random stream, in evaluation mode."""
+    return build_model(make_model, derive_seed(seed, "weights", *names), keeps_half)
+
+
+def build_model(make_model: ModelFactory, seed: int, keeps_half: bool = False) -> nn.Module:
+    """Return what the factory makes under `seed`, in evaluation mode.
+
+    A factory may hand out layers that its owner keeps, such as a backbone. The result has none.
+    Unless `keeps_half`, a model that trains 16-bit weights gets 32: small steps would be lost.
+    """
+    with plain_autograd():
+        made = _call(make_model, seed)
+        origin = Origin(seed, resting_parts(made), keeps_half)
+        if refers_to_itself(made):
+            model = without_shared(made, _call(make_model, seed))
+            _FACTORIES[model] = make_model
+        else:
+            model = deep_copy(made)
+        if not keeps_half and any(p.dtype in HALF_PRECISION for p in trainable(model).values()):
+            model.float()
+    vars(model)[_ORIGIN] = origin
+    return model.eval()
+
+
+def origin_of(model: nn.Module) -> Origin:
+    """Return how a draw, or the draw behind a copy, was made."""
+    origin: Origin = vars(model)[_ORIGIN]
+    return origin
+
+
+def resting_modules(model: nn.Module) -> list[nn.Module]:
+    """Return the modules of a draw that never leave evaluation mode."""
+    return [model.get_submodule(name) for name in origin_of(model).resting]
+
+
+def set_mode(model: nn.Module, training: bool) -> nn.Module:
+    """Do as `model.train(training)`, but leave a draw's frozen parts in evaluation mode."""
+    model.train(training)
+    for module in resting_modules(model):
+        module.training = False
+    return model
+
+
+def copy_of(model: nn.Module, shared: Iterable[Tensor] = ()) -> nn.Module:
+    """Return a copy of a draw, which may use the tensors in `shared` in place of its own."""
+    origin = origin_of(model)
+    if model in _FACTORIES:
+        copied = build_model(_FACTORIES[model], origin.seed, origin.keeps_half)
+        copied.to(next(model.parameters()).device).load_state_dict(model.state_dict())
+    else:
+        copied = deep_copy(model, shared)
+        vars(copied)[_ORIGIN] = origin
+    return copied
+
+
+def training_copy(model: nn.Module) -> nn.Module:
+    """Return a copy of a draw to train. It shares the weights of the parts that never change."""
+    kept = (p for module in resting_modules(model) for p in module.parameters(recurse=False))
+    return set_mode(copy_of(model, kept), True)
+
+
+def moving_buffers(model: nn.Module) -> list[Tensor]:
+    """Return the buffers of a draw that a forward pass in training may change."""
+    resting = set(resting_modules(model))
+    moving = (module for module in model.modules() if module not in resting)
+    buffers = (buffer for module in moving for buffer in module.buffers(recurse=False))
+    return [buffer for buffer in dict.fromkeys(buffers) if buffer.layout == torch.strided]
+
+
+def _call(make_model: ModelFactory, seed: int) -> nn.Module:
+    if isinstance(make_model, nn.Module):
+        raise InputError("Pass a function that makes a new model, such as `lambda: Net()`.")
+    with seeded(seed):
+        model = make_model()
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model factory returned {type(model).__name__}, not a Module.")
+    at: dict[int, str] = {}
+    for name, parameter in trainable(model).items():
+        if parameter.data_ptr() and (other := at.setdefault(parameter.data_ptr(), name)) != name:
+            raise InputError(
+                f"The parameters '{other}' and '{name}' share their memory, which a copy would "
+                "not. To tie them, use one Parameter in both places."
+            )
+    return model
+
+
+def require_random_factory(make_model: ModelFactory) -> None:
+    """Refuse a factory whose networks are all the same: their ensemble has no variance."""
+    first = [parameter.detach().clone() for parameter in _call(make_model, 0).parameters()]
+    if all(map(torch.equal, first, _call(make_model, 1).parameters())):
+        raise InputError(
+            "The model factory returns identical weights each time. It must build a new, randomly "
+            "initialised model, and must not set a seed or load a complete checkpoint."
+        )
+
+
+def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    """Return the layers whose training-mode output depends on the rest of the batch."""
+    return [layer for layer in model.modules() if isinstance(layer, _BatchNorm)]
+
+
+def warn_frozen_batchnorm(model: nn.Module) -> None:
+    """Warn of a draw's frozen, pretrained BatchNorm whose statistics training will move."""
+    resting = set(resting_modules(model))
+    for name, layer in model.named_modules():
+        is_frozen = (
+            isinstance(layer, _BatchNorm) and layer.affine and not layer.weight.requires_grad
+        )
+        if is_frozen and layer not in resting and layer not in new_batch_norms(model):
+            warnings.warn(
+                f"The frozen BatchNorm '{name}' comes in training mode, so training moves its "
+                "statistics, and with them the predictions. To keep them, call .eval() on the "
+                "frozen part in the factory.",
+                ResultWarning,
+                stacklevel=3,
+            )
+            return
+
+
+def require_running_statistics(model: nn.Module) -> None:
+    """Refuse a BatchNorm that uses its batch even in evaluation mode."""
+    if any(layer.running_mean is None for layer in batch_norms(model)):
+        raise InputError(
+            "A BatchNorm with track_running_stats=False makes each prediction depend on its "
+            "batch. Let it track statistics, or use GroupNorm."
+        )
+
+
+def new_batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    """Return a draw's BatchNorms that have seen no data, and are going to."""
+    require_running_statistics(model)
+    layers, resting = batch_norms(model), set(resting_modules(model))
+    # Older checkpoints hold statistics, but no count of batches.
+    return [
+        layer
+        for layer in layers
+        if layer not in resting and not (layer.num_batches_tracked or layer.running_mean.any())  # type: ignore[union-attr]
+    ]
+
+
+def freeze_statistics(model: nn.Module, x: Inputs) -> nn.Module:
+    """Set each new BatchNorm's statistics from up to 1,024 evenly spaced points of `x`.
+
+    A new layer's own statistics, mean 0 and variance 1, would make the initial function unlike
+    the one that training starts from. Layers that have already seen data keep theirs.
+    """
+    momenta = {layer: layer.momentum for layer in new_batch_norms(model)}
+    if not momenta:
+        return model
+    for layer in momenta:
+        layer.momentum = None  # a plain average over the batches
+        layer.train()
+    sample = x[:: math.ceil(len(x) / CALIBRATION_POINTS)]
+    with torch.no_grad(), naming_failure(x):
+        for batch in sample.tensor_split(math.ceil(len(sample) / CALIBRATION_BATCH)):
+            bare_outputs(model, batch)
+    for layer, momentum in momenta.items():
+        layer.momentum = momentum
+        layer.eval()
+    return model

@@ -1,0 +1,1 @@
+"""From a config to finished outputs: loading, planning jobs, merging and estimating."""

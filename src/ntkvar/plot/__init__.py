@@ -1,0 +1,1 @@
+"""Figures from DataFrames, for notebooks and reports alike."""

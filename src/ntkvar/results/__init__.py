@@ -1,0 +1,1 @@
+"""What a run stores: its units, and the records beside its outputs."""
