@@ -15,7 +15,7 @@ from benchmarks.worker import Inputs, Work
 from ntkvar.adapters.draws import draw_model, freeze_statistics
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision, repeatable, resolve_device
-from ntkvar.models.memory_layout import reorder_filters
+from ntkvar.models.layers import reorder_filters
 from ntkvar.runtime.device import tune_process
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import PADDING, Batches, send

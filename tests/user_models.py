@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ntkvar.adapters.draws import seeded
+from ntkvar.adapters.factory import seeded
 
 
 def mlp():

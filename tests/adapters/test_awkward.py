@@ -10,7 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from ntkvar import Ensemble, decompose_variance, empirical_ntk
-from ntkvar.adapters.draws import draw_model, seeded
+from ntkvar.adapters.draws import draw_model
+from ntkvar.adapters.factory import seeded
 from ntkvar.devices import repeatable
 from ntkvar.errors import InputError, ResultWarning
 from ntkvar.kernels import jacobian

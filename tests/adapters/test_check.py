@@ -6,9 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from ntkvar.adapters.check import check_model
+from ntkvar.adapters.check import check_model, is_plain
 from ntkvar.adapters.draws import draw_model
-from ntkvar.adapters.plain import is_plain
 from ntkvar.errors import InputError
 from ntkvar.models.alexnet import alexnet
 from ntkvar.models.parameterised import cnn, mlp

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from ntkvar import Ensemble, decompose_variance, empirical_ntk
-from ntkvar.adapters.draws import seeded
+from ntkvar.adapters.factory import seeded
 from ntkvar.errors import InputError
 from ntkvar.seeds import derive_seed
 from tests.twins import dense_jacobian, normal

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ntkvar import Ensemble, empirical_ntk
-from ntkvar.adapters.draws import seeded
+from ntkvar.adapters.factory import seeded
 from tests.twins import dense_jacobian, normal
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

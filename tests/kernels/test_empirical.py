@@ -10,11 +10,10 @@ from torch import nn
 from ntkvar import empirical_ntk
 from ntkvar.adapters.draws import draw_model
 from ntkvar.errors import InputError, TooLargeError
-from ntkvar.kernels.dense import DenseKernel
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap
 from ntkvar.kernels.layers import find_layers
-from ntkvar.kernels.products import Linearisation, jacobian_product
+from ntkvar.kernels.products import DenseKernel, Linearisation, jacobian_product
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.models.wide_resnet import wide_resnet
 from tests.twins import dense_jacobian, dense_kernel, normal

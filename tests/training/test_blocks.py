@@ -16,8 +16,8 @@ from ntkvar.config.training import Training
 from ntkvar.kernels import features, products
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation, jacobian_product
-from ntkvar.models.activations import Softplus
 from ntkvar.models.chain import is_chain, push_forward
+from ntkvar.models.layers import Softplus
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.training import stack, stepping
 from ntkvar.training.checkpoints import Checkpoint

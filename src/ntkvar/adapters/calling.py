@@ -13,9 +13,16 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ntkvar.adapters.copies import attributes_kept
-from ntkvar.adapters.inputs import Bundle, Inputs, as_tensor, bundle_of, describe, tensors_of
+from ntkvar.adapters.inputs import (
+    Bundle,
+    Inputs,
+    as_tensor,
+    bundle_of,
+    describe,
+    tensors_of,
+    warn_of_rounding,
+)
 from ntkvar.adapters.loaders import is_loader, read_all, read_batches
-from ntkvar.adapters.rounding import warn_of_rounding
 from ntkvar.errors import InputError, NtkvarError
 
 MEGABYTE = 2**20

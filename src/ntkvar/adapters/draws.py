@@ -1,14 +1,11 @@
 """Seeded draws of a network, each a fixed function of one input."""
 
 import math
-import random
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -21,7 +18,7 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.copies import deep_copy, refers_to_itself, without_shared
-from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.factory import ModelFactory, call_factory
 from ntkvar.adapters.frozen import resting_parts
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.errors import InputError, ResultWarning
@@ -45,25 +42,6 @@ class Origin:
     keeps_half: bool
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators that a user's code may draw from, and restore them afterwards."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)  # noqa: NPY002
-
-
 def draw_model(
     make_model: ModelFactory, seed: int, *names: str | int, keeps_half: bool = False
 ) -> nn.Module:
@@ -78,10 +56,10 @@ def build_model(make_model: ModelFactory, seed: int, keeps_half: bool = False) -
     Unless `keeps_half`, a model that trains 16-bit weights gets 32: small steps would be lost.
     """
     with plain_autograd():
-        made = _call(make_model, seed)
+        made = call_factory(make_model, seed)
         origin = Origin(seed, resting_parts(made), keeps_half)
         if refers_to_itself(made):
-            model = without_shared(made, _call(make_model, seed))
+            model = without_shared(made, call_factory(make_model, seed))
             _FACTORIES[model] = make_model
         else:
             model = deep_copy(made)
@@ -134,33 +112,6 @@ def moving_buffers(model: nn.Module) -> list[Tensor]:
     moving = (module for module in model.modules() if module not in resting)
     buffers = (buffer for module in moving for buffer in module.buffers(recurse=False))
     return [buffer for buffer in dict.fromkeys(buffers) if buffer.layout == torch.strided]
-
-
-def _call(make_model: ModelFactory, seed: int) -> nn.Module:
-    if isinstance(make_model, nn.Module):
-        raise InputError("Pass a function that makes a new model, such as `lambda: Net()`.")
-    with seeded(seed):
-        model = make_model()
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model factory returned {type(model).__name__}, not a Module.")
-    at: dict[int, str] = {}
-    for name, parameter in trainable(model).items():
-        if parameter.data_ptr() and (other := at.setdefault(parameter.data_ptr(), name)) != name:
-            raise InputError(
-                f"The parameters '{other}' and '{name}' share their memory, which a copy would "
-                "not. To tie them, use one Parameter in both places."
-            )
-    return model
-
-
-def require_random_factory(make_model: ModelFactory) -> None:
-    """Refuse a factory whose networks are all the same: their ensemble has no variance."""
-    first = [parameter.detach().clone() for parameter in _call(make_model, 0).parameters()]
-    if all(map(torch.equal, first, _call(make_model, 1).parameters())):
-        raise InputError(
-            "The model factory returns identical weights each time. It must build a new, randomly "
-            "initialised model, and must not set a seed or load a complete checkpoint."
-        )
 
 
 def batch_norms(model: nn.Module) -> list[_BatchNorm]:

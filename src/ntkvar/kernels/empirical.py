@@ -18,10 +18,9 @@ from ntkvar.adapters.calling import (
     plain_autograd,
     trainable,
 )
-from ntkvar.adapters.check import check_model
+from ntkvar.adapters.check import check_model, is_plain
 from ntkvar.adapters.copies import preserved
 from ntkvar.adapters.inputs import Inputs, column_names, with_columns
-from ntkvar.adapters.plain import is_plain
 from ntkvar.config.training import DEFAULT_MEMORY_MB
 from ntkvar.devices import repeatable
 from ntkvar.errors import InputError, NumericalError

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ntkvar.adapters.calling import MEGABYTE, count_outputs, trainable
+from ntkvar.adapters.check import is_plain
 from ntkvar.adapters.inputs import Inputs, Shapes, point_shapes
-from ntkvar.adapters.plain import is_plain
 from ntkvar.kernels.derivatives import Differentiate, all_at_once, one_by_one
-from ntkvar.kernels.jacobian import transposed_product
+from ntkvar.kernels.jacobian import LARGE, random_like, scales_of, tolerance_of, transposed_product
 from ntkvar.kernels.layers import Layer, WeightLayer, find_layers
-from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
 from ntkvar.matmul import addmm_, mm, prefers_onednn
 from ntkvar.progress import track
 

@@ -16,12 +16,10 @@ from ntkvar.adapters.calling import (
     plain_autograd,
     trainable,
 )
-from ntkvar.adapters.check import few_points
+from ntkvar.adapters.check import few_points, is_plain, rounding_of
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.adapters.plain import is_plain
 from ntkvar.devices import repeatable
 from ntkvar.errors import InputError
-from ntkvar.kernels.trial import LARGE, random_like, scales_of, tolerance_of
 
 Route = Callable[[nn.Module, Inputs, Parameters], Tensor]
 
@@ -139,3 +137,26 @@ def _pull_back(
     **options: bool,
 ) -> list[Tensor]:
     return gradients(values, list(trainable(model).values()), weights, **options)
+
+
+# Weights on the outputs this large show up a hook that clips gradients.
+LARGE = 2.0**8
+# A gradient under this share of the whole may be mere rounding, as that of an attention key's bias.
+SMALL_SHARE = 1e-3
+
+
+def tolerance_of(model: nn.Module, x: Inputs) -> float:
+    """Return the relative difference between two routes that rounding may explain."""
+    rounding = rounding_of(model, x)
+    return max(4 * rounding, min(rounding**0.5, 1e-3))
+
+
+def random_like(like: Tensor, generator: torch.Generator) -> Tensor:
+    """Return normal numbers that are the same on every device."""
+    return torch.randn(like.shape, generator=generator).to(like)
+
+
+def scales_of(gradients: list[Tensor]) -> Tensor:
+    """Return the size against which the error of each gradient is judged."""
+    norms = torch.stack([gradient.norm().double() for gradient in gradients])
+    return norms.clamp(min=SMALL_SHARE * float(norms.norm()) or 1.0)

@@ -15,9 +15,8 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.kernels.dense import DenseKernel
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.kernels.features import FeatureMap
+from ntkvar.kernels.features import FeatureMap, Features
 from ntkvar.kernels.jacobian import (
     Graphs,
     by_second_backward,
@@ -26,12 +25,34 @@ from ntkvar.kernels.jacobian import (
     transposed_product,
 )
 from ntkvar.kernels.solve import Cholesky, require_memory
+from ntkvar.matmul import mm
 
 TYPICAL_PRODUCTS = 150
 # Reading an entry of a stored kernel from memory takes about as long as this many multiplications.
 READING_COST = 7
 # So many of a stored kernel's rows stay in a CPU's cache while each vector passes over them.
 PANEL_BYTES = 4 * MEGABYTE
+
+
+class DenseKernel:
+    """`Θ = Σ_layers (a aᵀ) ∘ (δ δᵀ)`, applied without forming it or passing through the network."""
+
+    def __init__(self, features: Features) -> None:
+        self._layers: list[tuple[Tensor, list[Tensor]]] = []
+        for (a,), (delta,) in features.factored:
+            points, fan_in = a.shape
+            factors = [a @ a.T] if points < 2 * fan_in else [a.T, a]
+            self._layers.append((delta.view(points, -1, delta.shape[-1]), factors))
+
+    def product(self, vector: Tensor) -> Tensor:
+        """Return `Θ vector` for a flat vector."""
+        total = torch.zeros_like(vector)
+        for delta, factors in self._layers:
+            moved = (vector.view(len(delta), 1, -1) @ delta).squeeze(1)
+            for factor in factors:
+                moved = mm(factor, moved)
+            total += (moved[:, None] @ delta.mT).flatten()
+        return total
 
 
 class Linearisation:

@@ -7,8 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ntkvar.matmul import linear
-from ntkvar.models.activations import WITH_DERIVATIVE
-from ntkvar.models.memory_layout import ChannelsLast
+from ntkvar.models.layers import WITH_DERIVATIVE, ChannelsLast
 from ntkvar.models.parameterised import NormalLinear, Scale, ScaledConv2d
 
 DENSE = (nn.Linear, NormalLinear)

@@ -10,8 +10,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from ntkvar.config.training import Activation
-from ntkvar.models.activations import Softplus
-from ntkvar.models.memory_layout import ChannelsLast
+from ntkvar.models.layers import ChannelsLast, Softplus
 
 WEIGHT_STD = math.sqrt(2)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ntkvar.errors import InputError
-from ntkvar.models.memory_layout import ChannelsLast
+from ntkvar.models.layers import ChannelsLast
 
 STEM_CHANNELS = 16
 

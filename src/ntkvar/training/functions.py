@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ntkvar.adapters.calling import Parameters, outputs, plain_autograd
+from ntkvar.adapters.check import is_plain
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.adapters.plain import is_plain
 from ntkvar.config.training import Precision
 from ntkvar.devices import forward_passes
 from ntkvar.errors import NumericalError

@@ -14,12 +14,11 @@ from ntkvar.adapters.draws import (
     draw_model,
     freeze_statistics,
     new_batch_norms,
-    require_random_factory,
     set_mode,
     training_copy,
     warn_frozen_batchnorm,
 )
-from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Bundle, Inputs
 from ntkvar.config.base import Integer, Settings

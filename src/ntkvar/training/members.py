@@ -16,13 +16,8 @@ from torch import Tensor, nn
 
 from ntkvar.adapters.calling import as_examples, chunk_points, plain_autograd
 from ntkvar.adapters.check import check_model
-from ntkvar.adapters.draws import (
-    draw_model,
-    freeze_statistics,
-    require_random_factory,
-    warn_frozen_batchnorm,
-)
-from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.draws import draw_model, freeze_statistics, warn_frozen_batchnorm
+from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import (

@@ -8,10 +8,10 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from ntkvar.adapters.calling import naming_failure
+from ntkvar.adapters.check import is_plain
 from ntkvar.adapters.draws import moving_buffers, training_copy
 from ntkvar.adapters.frozen import hold_once
-from ntkvar.adapters.plain import is_plain
-from ntkvar.models.memory_layout import reorder_filters
+from ntkvar.models.layers import reorder_filters
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
 from ntkvar.training.learners import NetworkLearner

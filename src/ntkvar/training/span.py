@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ntkvar.adapters.calling import MEGABYTE, evaluation_mode, outputs
+from ntkvar.adapters.check import is_plain
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.adapters.plain import is_plain
 from ntkvar.config.training import Training
 from ntkvar.kernels.layers import find_layers
 from ntkvar.models.parameterised import Scale

@@ -16,8 +16,8 @@ from ntkvar.adapters.calling import MEGABYTE
 from ntkvar.config.training import Training
 from ntkvar.devices import at_precision
 from ntkvar.matmul import baddbmm, baddbmm_
-from ntkvar.models.activations import WITH_DERIVATIVE
 from ntkvar.models.chain import DENSE, is_chain
+from ntkvar.models.layers import WITH_DERIVATIVE
 from ntkvar.models.parameterised import Scale
 from ntkvar.training.batches import Draw, send
 from ntkvar.training.objective import Objective

@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ntkvar.adapters.draws import seeded
+from ntkvar.adapters.factory import seeded
 from ntkvar.progress import Progress
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Draw

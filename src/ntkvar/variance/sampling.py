@@ -20,8 +20,8 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.check import check_model
-from ntkvar.adapters.draws import draw_model, freeze_statistics, require_random_factory
-from ntkvar.adapters.factory import ModelFactory
+from ntkvar.adapters.draws import draw_model, freeze_statistics
+from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.inputs import (
     Bundle,
     Inputs,
