@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -36,6 +37,22 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise NtkvarError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder whose files move into `folder` once the block ends without error.
+
+    Until then `folder` is unchanged, and the moves themselves need no space on the disk.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".staged-", dir=folder) as scratch:
+            yield Path(scratch)
+            for file in sorted(Path(scratch).iterdir()):
+                file.replace(folder / file.name)
+    except OSError as error:
+        raise NtkvarError(f"Cannot write to {folder}: {error.strerror or error}.") from error
 
 
 def write_text(path: StrPath, text: str) -> None:

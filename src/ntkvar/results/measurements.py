@@ -1,11 +1,13 @@
 """The result of a unit of any experiment, as the store keeps it and the report reads it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ntkvar.notes import Note
+from ntkvar.results.version1 import read_sentence
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 
 
@@ -14,9 +16,9 @@ class Measurement:
     """The numbers of one unit."""
 
     arrays: dict[str, np.ndarray]
-    remarks: list[str] = field(default_factory=list)
-    """Sentences on this unit alone: a jitter, or members that did not converge."""
-    data_notes: list[str] = field(default_factory=list)
+    remarks: list[Note] = field(default_factory=list)
+    """Notes on this unit alone: a jitter, or members that did not converge."""
+    data_notes: list[Note] = field(default_factory=list)
     stand_in: bool = False
     details: dict[str, Any] = field(default_factory=dict)
     """Whatever else was found, as JSON values."""
@@ -29,7 +31,10 @@ class Measurement:
 def save_measurements(path: StrPath, cells: Mapping[str, Measurement]) -> None:
     """Write some units."""
     arrays = {f"{name}/{key}": a for name, cell in cells.items() for key, a in cell.arrays.items()}
-    described = {name: vars(cell) | {"arrays": list(cell.arrays)} for name, cell in cells.items()}
+    described = {
+        name: asdict(replace(cell, arrays={})) | {"arrays": list(cell.arrays)}
+        for name, cell in cells.items()
+    }
     save_arrays(path, arrays, {"cells": described})
 
 
@@ -39,10 +44,15 @@ def load_measurements(paths: Iterable[StrPath]) -> dict[str, Measurement]:
     for arrays, header in map(load_arrays, paths):
         for name, cell in header["cells"].items():
             own = {key: arrays[f"{name}/{key}"] for key in cell["arrays"]}
-            cells[name] = Measurement(**cell | {"arrays": own})
+            notes = {key: list(map(_read_note, cell[key])) for key in ("remarks", "data_notes")}
+            cells[name] = Measurement(**cell | notes | {"arrays": own})
     return cells
 
 
 def describe_measurements(path: StrPath) -> dict[str, dict[str, Any]]:
     """Read all of a file's units but their arrays."""
     return load_arrays(path, header_only=True)[1]["cells"]
+
+
+def _read_note(stored: str | dict[str, Any]) -> Note:
+    return read_sentence(stored) if isinstance(stored, str) else Note(**stored)

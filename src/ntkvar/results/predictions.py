@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from ntkvar.notes import Note
 from ntkvar.storage import StrPath, damaged_file, load_arrays, save_arrays
 
 _ARRAYS = ("test", "ood", "targets")
@@ -23,7 +24,7 @@ class Predictions:
     converged: bool
     jitter: float
     stand_in: bool
-    notes: list[str]
+    notes: list[Note]
 
 
 def save_predictions(path: StrPath, members: list[Predictions]) -> None:

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from ntkvar.notes import Note
 from ntkvar.results.frames import mark_stand_ins
+from ntkvar.results.notes import describe
 from ntkvar.runtime.contract import curve_name
 from ntkvar.storage import FORMAT_VERSION, StrPath, check_format_version, damaged_file, write_json
 
@@ -63,6 +65,11 @@ class Record(BaseModel):
     claims: list[Claim] = Field(default_factory=list)
     lines: dict[str, int] = Field(default_factory=dict)
     """The length of each table when `save` ran. A CSV file cut between lines looks whole."""
+
+    @field_validator("notes", mode="before")
+    @classmethod
+    def _word(cls, notes: list[Note | str]) -> list[str]:
+        return list(dict.fromkeys(describe(n) if isinstance(n, Note) else n for n in notes))
 
     @property
     def has_stand_ins(self) -> bool:

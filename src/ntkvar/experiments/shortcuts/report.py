@@ -16,6 +16,7 @@ from ntkvar.pipeline.load import Config
 from ntkvar.report.comparison import published_cells, tolerance
 from ntkvar.report.reductions import differences, shortcut_of
 from ntkvar.results.frames import read_tidy, write_csv
+from ntkvar.results.notes import describe
 from ntkvar.results.record import Record
 from ntkvar.runtime.finished import ExperimentResults, Results
 
@@ -80,4 +81,6 @@ def _cells(
         for key, _, curve in twin.curves()
         for width in curve.widths
     }
-    return changes, [f"{name}: {r}." for name, cell in results.items() for r in cell.remarks]
+    return changes, [
+        describe(r.from_source(name)) for name, cell in results.items() for r in cell.remarks
+    ]

@@ -33,12 +33,12 @@ class Run(Generic[S]):
         return any(cell.stand_in for cell in self.cells.values())
 
     def record(
-        self, claims: Iterable[Claim] = (), notes: Iterable[str] = (), **shown: Any
+        self, claims: Iterable[Claim] = (), notes: Iterable[Any] = (), **shown: Any
     ) -> Record:
         """Return the record, with all that was reduced or remarked. Stand-ins prove no claim."""
         stand_in = self.stand_in
         reduced = list(self._reductions())
-        remarks = [f"{name}: {r}." for name, cell in self.cells.items() for r in cell.remarks]
+        remarks = [r.from_source(name) for name, cell in self.cells.items() for r in cell.remarks]
         data_notes = dict.fromkeys(note for cell in self.cells.values() for note in cell.data_notes)
         parts = compare_parts(self.stem.name, self.study, self.paper) if self.paper else {}
         return Record(
