@@ -12,7 +12,7 @@ from ntkvar import empirical_ntk
 from ntkvar.adapters.draws import draw_model
 from ntkvar.kernels.products import Linearisation
 from ntkvar.matmul import baddbmm
-from ntkvar.pipeline.load import PAPER_MEMORY_MB
+from ntkvar.runtime.config import PAPER_MEMORY_MB
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberTrainer
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ntkvar.errors import InputError, NtkvarError
 
 if TYPE_CHECKING:
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
     from ntkvar.runtime.cost import Cost
 
 EVERYTHING = ("all", "comparison")

@@ -18,7 +18,12 @@ def _refuse_boolean(value: Any) -> Any:
 
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
-Count = Annotated[Integer, Field(ge=1)]
+# The upper bounds are far above any real run, so that a slip of the finger stops at once.
+Count = Annotated[Integer, Field(ge=1, le=10**12)]
+SmallCount = Annotated[Integer, Field(ge=1, le=1000)]
+MediumCount = Annotated[Integer, Field(ge=1, le=10_000)]
+LargeCount = Annotated[Integer, Field(ge=1, le=100_000)]
+Width = Annotated[Integer, Field(ge=1, le=2**20)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from ntkvar.config.base import Count, Integer, NonNegative, Settings
+from ntkvar.config.base import Count, Integer, NonNegative, Settings, SmallCount
 from ntkvar.config.training import Precision
 
 Scale = Literal["test", "demo", "cpu", "paper"]
@@ -39,9 +39,9 @@ class RunSettings(Settings):
     `paper`, and else `float32`."""
     larger_steps: bool = False
     """Train Tables 3 to 6 in fewer, larger steps. The target `shortcuts` measures the effect."""
-    jobs_per_gpu: Count = 1
+    jobs_per_gpu: SmallCount = 1
     """Jobs that share a GPU, so that one computes while another starts."""
-    threads: Count
+    threads: SmallCount
     """Threads of each numerical job. Results depend on this in their last bits."""
     memory_mb: Count | None
     """Working memory of each numerical job; by default 1,024, and 12,288 at the scale `paper`."""
@@ -56,6 +56,16 @@ class RunSettings(Settings):
     """Your own data sets by name, or changes to the built-in ones."""
     experiments: dict[str, Any] = Field(default_factory=dict)
     """Your own experiments by name, or changes to the paper's."""
+
+    @property
+    def embedded(self) -> bool:
+        """Whether this is a scale at which embedded images replace the paper's data sets."""
+        return self.scale in ("test", "demo")
+
+    @property
+    def wanted_device(self) -> str:
+        """`device`, but weeks of training must not start on a CPU because a driver is missing."""
+        return "cuda" if (self.scale, self.device) == ("paper", "auto") else self.device
 
     @field_validator("skip", "rows", mode="before")
     @classmethod

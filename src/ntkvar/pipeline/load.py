@@ -1,19 +1,17 @@
 """Merging the defaults, the scale and the user's config, and checking the result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from platformdirs import user_cache_path
 
 from ntkvar.config.base import Settings, merge, suggest
 from ntkvar.config.data import DatasetSource
 from ntkvar.config.limits import check_values
 from ntkvar.config.run import RunSettings, Scale
-from ntkvar.config.training import DEFAULT_MEMORY_MB, Precision, Training
+from ntkvar.config.training import Precision, Training
 from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
 from ntkvar.errors import InputError
@@ -21,95 +19,13 @@ from ntkvar.experiments.registry import DEFAULT_KIND, KINDS
 from ntkvar.layout import WORKFLOW
 from ntkvar.pipeline.config_files import LOADER, check_config_file
 from ntkvar.pipeline.workload import check_work
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Experiment
 from ntkvar.storage import file_stem
 
-PAPER_MEMORY_MB = 12 * 1024
-EMBEDDED_SCALES = ("test", "demo")
 OPTIONAL_PARTS = ("neural_tangents",)
 WILDCARD_CHARACTERS = frozenset("{}<>")
 RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "provenance", "setup")
-
-
-@dataclass(frozen=True)
-class Config:
-    """A checked config. Experiments are keyed by the stem of their files, which is their target."""
-
-    run: RunSettings
-    datasets: dict[str, DatasetSource]
-    experiments: dict[str, Experiment]
-    """Those that are not skipped."""
-    skipped: dict[str, str]
-    """The others, each with the entry of `skip` that leaves it out; empty if `rows` does."""
-    paper: dict[str, Experiment]
-    """The paper's own settings of each built-in experiment."""
-    stand_ins: frozenset[str] = frozenset()
-    """The data sets that a stand-in replaces. Their titles and labels say so."""
-    root: Path = WORKFLOW
-
-    @property
-    def embedded(self) -> bool:
-        """Whether this is a scale at which stand-ins replace the paper's data sets."""
-        return self.run.scale in EMBEDDED_SCALES
-
-    @property
-    def results(self) -> Path:
-        """The folder of this scale's intermediate files."""
-        return self.run.results_dir / self.run.scale
-
-    @property
-    def store(self) -> Path:
-        """The folder of computed units, which all scales share."""
-        return self.run.results_dir / "store"
-
-    @property
-    def outputs(self) -> Path:
-        """The folder of this scale's tables and figures."""
-        return self.run.output_dir / self.run.scale
-
-    @property
-    def cache(self) -> Path:
-        """The folder of downloads and environments."""
-        return self.run.cache_dir or user_cache_path("ntkvar")
-
-    @property
-    def compute(self) -> dict[str, Any]:
-        """The settings that a numerical job's bits depend on, beside its experiment's."""
-        run, is_paper = self.run, self.run.scale == "paper"
-        return {
-            "seed": run.seed,
-            "device": _device(run),
-            "threads": run.threads,
-            "memory_mb": run.memory_mb or (PAPER_MEMORY_MB if is_paper else DEFAULT_MEMORY_MB),
-        }
-
-    @property
-    def appendix(self) -> list[str]:
-        """The experiments that the target `all` builds."""
-        return [name for name, block in self.experiments.items() if not block.on_request]
-
-    def changed(self, **keys: Any) -> "Config":
-        """Return the config that these top-level keys would give."""
-        return load_config(self.run.model_dump() | keys, self.root)
-
-    def why_skipped(self, name: str) -> str:
-        """Return a sentence that names the setting which leaves an experiment out."""
-        entry = self.skipped[name]
-        setting = f"skip={entry}" if entry else f"rows={','.join(self.run.rows)}"
-        return f"{name} is left out by {setting}."
-
-    def of_kind(self, *kinds: str) -> list[str]:
-        """Return the names of the experiments of these kinds."""
-        return [name for name, block in self.experiments.items() if block.kind in kinds]
-
-    def resolved(self) -> dict[str, Any]:
-        """Return every setting in force, as JSON values."""
-        used = {name for block in self.experiments.values() for name, _ in block.datasets()}
-        datasets = {name: source for name, source in self.datasets.items() if name in used}
-        return self.run.model_dump(mode="json") | {
-            key: {name: block.model_dump(mode="json") for name, block in blocks.items()}
-            for key, blocks in (("datasets", datasets), ("experiments", self.experiments))
-        }
 
 
 def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
@@ -142,7 +58,7 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
     if unknown := [row for row in run.rows if row not in rows]:
         raise InputError(f"rows: unknown row {suggest(unknown[0], rows)}")
     precision = run.precision or (
-        "tf32" if (run.scale, _device(run)) == ("paper", "cuda") else None
+        "tf32" if (run.scale, run.wanted_device) == ("paper", "cuda") else None
     )
 
     experiments, skipped = {}, {}
@@ -171,24 +87,20 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
         names = {"title": title, "label": datasets[name].label or title}
         marked = {key: f"{text} stand-in" for key, text in names.items()}
         datasets[name] = datasets[name].model_copy(update=marked)
-    return Config(run, datasets, experiments, skipped, paper, stand_ins, root)
+    load = partial(load_config, root=root)
+    return Config(run, datasets, experiments, skipped, paper, stand_ins, load)
 
 
 def _stand_ins(
     run: RunSettings, datasets: Mapping[str, DatasetSource], own: list[Experiment]
 ) -> frozenset[str]:
     """Return the built-in sets, but those that the user's `own` experiments find in `data_dir`."""
-    if run.scale not in EMBEDDED_SCALES:
+    if not run.embedded:
         return frozenset()
     replaceable = {name for name in STAND_INS if name in datasets and datasets[name].official}
     used = {key for experiment in own for key in experiment.datasets() if key[0] in replaceable}
     lacking = {n for n, split in used if not local_files(n, split, datasets[n], run.data_dir)}
     return frozenset(replaceable - {name for name, _ in used} | lacking)
-
-
-def _device(run: RunSettings) -> str:
-    # Weeks of training must not start on a CPU because a driver is missing.
-    return "cuda" if (run.scale, run.device) == ("paper", "auto") else run.device
 
 
 def _with_precision(value: Any, precision: Precision) -> Any:

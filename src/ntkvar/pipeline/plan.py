@@ -17,8 +17,8 @@ from typing import Any
 from ntkvar.data.prepare import local_files
 from ntkvar.errors import DataError
 from ntkvar.layout import PUBLISHED
-from ntkvar.pipeline.load import Config
 from ntkvar.runtime.code import imported_files, model_code
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Job, architectures_of, datasets_of
 from ntkvar.storage import digest_files, file_stem, fingerprint, write_text
 

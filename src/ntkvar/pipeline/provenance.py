@@ -11,10 +11,10 @@ from typing import Any
 
 from ntkvar.errors import DataError
 from ntkvar.layout import WORKFLOW
-from ntkvar.pipeline.load import Config
 from ntkvar.results.folder import record_names
 from ntkvar.results.measurements import describe_measurements
 from ntkvar.results.provenance import Origin, Provenance, command_for, write_compactly
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Step
 from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.storage import FORMAT_VERSION, file_stem, load_arrays

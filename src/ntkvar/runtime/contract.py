@@ -18,7 +18,7 @@ from ntkvar.config.data import DatasetSource
 from ntkvar.runtime.cost import Demand, uncounted
 
 if TYPE_CHECKING:
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,13 @@ class Step:
     """The most that one unit asks of a machine."""
     gpu: bool = True
     """Without it, a job takes one thread of a CPU."""
+    cost: str | None = None
+    """The function that takes a job's units and its `runtime.cost.Conditions`, and returns their
+    `Cost`. Without it, `ntkvar estimate` marks the job as unknown, and it gets generous limits."""
+    modules: tuple[str, ...] = ()
+    """The modules that decide its numbers, beside its function's and the numerical packages."""
     files: tuple[Path, ...] = ()
-    """What its results depend on, beside the code that it imports."""
+    """Other files that decide its numbers."""
     asks_neural_tangents: bool = False
 
 

@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from ntkvar.pipeline.load import Config
 from ntkvar.results.measurements import Measurement, describe_measurements, load_measurements
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Experiment
 
 E = TypeVar("E", bound=Experiment)

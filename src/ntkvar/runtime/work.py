@@ -10,6 +10,7 @@ from typing import Any
 
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import Task, make_task
+from ntkvar.notes import Note
 from ntkvar.progress import logger
 from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.results.store import Entry, Store
@@ -56,7 +57,7 @@ class Work:
                     result = measure(unit, task, self.compute)
                 for text in warned:
                     logger.warning("Warning: %s: %s", name, text)
-                remarks = [*result.remarks, *(text.removesuffix(".") for text in warned)]
+                remarks = [*result.remarks, *(Note.of("text", text=text) for text in warned)]
                 entry.write(replace(result, remarks=remarks))
             results[name] = _on_task(entry, task)
         return results

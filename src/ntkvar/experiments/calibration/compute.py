@@ -15,6 +15,7 @@ from ntkvar.errors import NumericalError
 from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.points import predicted_labels
 from ntkvar.experiments.calibration.settings import Candidate, Probe
+from ntkvar.notes import Note
 from ntkvar.progress import logger, track
 from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.device import Compute
@@ -50,11 +51,11 @@ def measure_candidate(candidate: Candidate, task: Task, compute: Compute) -> Mea
     try:
         lines = list(measure(part, probe, model, trainings, task, compute, fits))
         capped = sum(not fit.converged for fit in fits)
-        remark = f"{capped} of {len(fits)} fits reached max_steps." if capped else ""
+        remarks = [Note.of("not_converged", count=capped, total=len(fits))] if capped else []
     except NumericalError as error:
-        lines, remark = [], str(error)
+        lines, remarks = [], [Note.of("text", text=str(error))]
     found = {"table": part, "network": candidate.network, "seed": compute.seed, "lines": lines}
-    return Measurement({}, details=found | {"remark": remark})
+    return Measurement({}, remarks, details=found)
 
 
 def _trainer(model: ModelSettings, task: Task, seed: int, compute: Compute) -> MemberTrainer:

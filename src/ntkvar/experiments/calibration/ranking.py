@@ -22,7 +22,10 @@ MEASURE = (
 
 def parts_in(results: Mapping[str, Measurement]) -> list[dict[str, Any]]:
     """Return what `measure_candidate` found, with the notes on its data."""
-    return [r.details | {"notes": r.data_notes, "stand_in": r.stand_in} for r in results.values()]
+    return [
+        r.details | {"notes": r.data_notes, "remarks": r.remarks, "stand_in": r.stand_in}
+        for r in results.values()
+    ]
 
 
 def measured_cells(parts: list[dict[str, Any]]) -> pd.DataFrame:

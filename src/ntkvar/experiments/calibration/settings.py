@@ -1,22 +1,19 @@
 """Settings of the calibration: the candidates, and the cells that they are tried on."""
 
-from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from ntkvar.config.base import Count, NonNegative, Positive, Settings
-from ntkvar.config.data import DatasetSource, DataSettings
+from ntkvar.config.data import DataSettings
 from ntkvar.config.training import ModelSettings, Training
 from ntkvar.experiments.ensembles.settings import EnsembleSize
 from ntkvar.layout import PUBLISHED
 from ntkvar.runtime.contract import Experiment, Job, Step
-from ntkvar.runtime.cost import Demand, uncounted
-from ntkvar.runtime.operations import MOST_LANCZOS_PRODUCTS, Operations, Sizes
 
 if TYPE_CHECKING:
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
 
 PARTS = ("table6", "table4", "table3")
 TABLES = ("", "_best", "_seeds", "_ranking", "_cells")
@@ -61,24 +58,17 @@ class Candidate(Settings):
         return self.probe.model.model_copy(update=self.network)
 
 
-def _demand(candidate: Candidate, sources: Mapping[str, DatasetSource]) -> Demand:
-    """Return that of Table 3's networks at their cap on steps, or else of four linearised rows."""
-    sizes, probe = Sizes.rough(candidate.data, sources), candidate.probe
-    if candidate.part == "table3":
-        steps, operations = probe.training.step_limit(1), 0.0
-        for depth, width in probe.shapes:
-            model = candidate.model.model_copy(update={"depth": depth, "width": width})
-            operations += steps * sizes.points * Operations.rough(model, sizes).gradient
-    else:
-        counts = Operations.rough(candidate.model, sizes)
-        fit = counts.member("i", "lin", probe.training, MOST_LANCZOS_PRODUCTS, sizes)
-        operations = 4 * len(candidate.stop_losses) * fit
-    return Demand(max(probe.members) * operations, uncounted().seconds, sizes.data_bytes)
-
-
 _HERE = "ntkvar.experiments.calibration"
-CANDIDATES = Step("measure_candidate", f"{_HERE}.compute:candidates", _demand)
-FINALISTS = Step("measure_finalist", f"{_HERE}.finalists:finalists", _demand, files=(PUBLISHED,))
+_COST = f"{_HERE}.cost:candidates_cost"
+_METRICS = ("ntkvar.evaluation.metrics", "ntkvar.evaluation.points")
+CANDIDATES = Step("measure_candidate", f"{_HERE}.compute:candidates", cost=_COST, modules=_METRICS)
+FINALISTS = Step(
+    "measure_finalist",
+    f"{_HERE}.finalists:finalists",
+    cost=_COST,
+    modules=(*_METRICS, f"{_HERE}.compute", f"{_HERE}.ranking"),
+    files=(PUBLISHED,),
+)
 
 
 class Calibration(Experiment):

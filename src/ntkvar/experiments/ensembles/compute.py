@@ -9,11 +9,13 @@ import numpy as np
 from ntkvar.adapters.calling import as_inputs
 from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.data.task import Task
-from ntkvar.errors import NEARLY_SINGULAR, InputError, NtkvarError
+from ntkvar.errors import InputError, NtkvarError
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.experiments.ensembles.weights import WEIGHTS, load_member, save_member
+from ntkvar.notes import Note
 from ntkvar.progress import Progress, logger
 from ntkvar.results.measurements import Measurement
+from ntkvar.results.notes import describe
 from ntkvar.results.store import Entry
 from ntkvar.runtime.context import result_warnings
 from ntkvar.runtime.work import Work
@@ -49,7 +51,7 @@ class _Setup:
     def __init__(self, work: Work, specs: list[MemberSpec], task: Task) -> None:
         self._work, self._task = work, task
         self._trainers: dict[int, MemberTrainer] = {}
-        self._told: set[str] = set()
+        self._told: set[Note] = set()
         self._sets = [(f"on-{fingerprint(x)}", x) for x in (task.x_test, *task.ood.values())]
         self._entries: dict[str, Entry] = {}
         self.missing: list[MemberSpec] = []
@@ -94,7 +96,7 @@ class _Setup:
         }
         return Measurement(
             {"targets": task.y_test} | {str(i): m.arrays["outputs"] for i, m in enumerate(outputs)},
-            _notes(spec, fit),
+            _notes(fit),
             task.notes,
             task.stand_in,
             details=fit.details | {"ood": list(task.ood), "inputs": inputs},
@@ -113,13 +115,14 @@ class _Setup:
         with _naming(specs), result_warnings() as warned:
             trainer = self._trainer(specs[0])
             members = list(trainer.train_block(list(block), specs[0].regime, checkpoint).values())
+        remarks = [Note.of("text", text=text) for text in warned]
         for spec, member, entry in zip(specs, members, entries, strict=True):
             if work.keep_weights:
                 save_member(entry, member)
-            entry.write(fit := Measurement({}, warned, details=asdict(member.fit)))
-            for note in _notes(spec, fit):
+            entry.write(fit := Measurement({}, remarks, details=asdict(member.fit)))
+            for note in (note.on(spec.row) for note in _notes(fit)):
                 if note not in self._told:
-                    logger.warning("Warning: %s", note)
+                    logger.warning("Warning: %s", describe(note))
                     self._told.add(note)
             logger.info(
                 "Trained %s: loss %.3g after %s.",
@@ -164,8 +167,8 @@ class _Setup:
         return self._trainers[outputs]
 
 
-def _notes(spec: MemberSpec, fit: Measurement) -> list[str]:
-    return fit.remarks + [f"{spec.row}: {NEARLY_SINGULAR}"] * fit.details["doubtful"]
+def _notes(fit: Measurement) -> list[Note]:
+    return fit.remarks + [Note.of("nearly_singular")] * fit.details["doubtful"]
 
 
 def _name(specs: list[MemberSpec]) -> str:

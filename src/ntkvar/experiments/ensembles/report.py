@@ -30,7 +30,6 @@ from ntkvar.experiments.ensembles.scores import (
     summarise,
 )
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS, EnsembleTable
-from ntkvar.pipeline.load import Config
 from ntkvar.plot.style import save_figure
 from ntkvar.report.reductions import furthest, group_alike, reductions, setting_of, shortcut_of
 from ntkvar.report.tables import write_table
@@ -39,6 +38,7 @@ from ntkvar.results.measurements import describe_measurements
 from ntkvar.results.predictions import Predictions
 from ntkvar.results.record import Record
 from ntkvar.results.store import index_file
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.storage import write_json
 

@@ -12,12 +12,12 @@ from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.experiments.shortcuts.settings import Shortcuts
 from ntkvar.experiments.shortcuts.twins import Table, row_settings, twins_of
 from ntkvar.experiments.theory.settings import cell_name
-from ntkvar.pipeline.load import Config
 from ntkvar.report.comparison import published_cells, tolerance
 from ntkvar.report.reductions import differences, shortcut_of
 from ntkvar.results.frames import read_tidy, write_csv
 from ntkvar.results.notes import describe
 from ntkvar.results.record import Record
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.finished import ExperimentResults, Results
 
 COLUMNS = ["table", "row", "column", "shortcut", "members", "true", "fast", "effect", "allowed"]

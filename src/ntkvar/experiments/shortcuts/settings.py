@@ -11,7 +11,7 @@ from ntkvar.experiments.theory.settings import KERNEL_CHANGE
 from ntkvar.runtime.contract import Experiment, Job
 
 if TYPE_CHECKING:
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
 
 
 class Shortcuts(Experiment):

@@ -11,7 +11,7 @@ from ntkvar.experiments.theory.settings import KernelChange
 
 if TYPE_CHECKING:
     from ntkvar.experiments.shortcuts.settings import Shortcuts
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
 
 Table = EnsembleTable | KernelChange
 

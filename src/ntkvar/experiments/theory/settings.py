@@ -22,7 +22,7 @@ from ntkvar.runtime.contract import Experiment, Job, Step, curve_name
 from ntkvar.storage import file_stem
 
 if TYPE_CHECKING:
-    from ntkvar.pipeline.load import Config
+    from ntkvar.runtime.config import Config
 
 Several = Annotated[Count, Field(ge=2)]
 FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png", "_evidence.csv")

@@ -11,7 +11,7 @@ from ntkvar.data.prepared import Dataset
 from ntkvar.data.stand_ins import STAND_INS, stand_in
 from ntkvar.data.task import Task, make_task
 from ntkvar.errors import DataError
-from ntkvar.pipeline.load import Config
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.cost import Cost
 from ntkvar.runtime.timing.meter import Meter
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from ntkvar.config.training import Training
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.errors import NtkvarError
-from ntkvar.pipeline.load import Config
+from ntkvar.runtime.config import Config
 from ntkvar.runtime.cost import Cost
 from ntkvar.runtime.device import Compute, tune_process
 from ntkvar.runtime.timing.data import LocalData
