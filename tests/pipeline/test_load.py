@@ -22,9 +22,8 @@ def test_each_scale_plans_every_published_cell_of_the_ensemble_tables(scale):
     config = load_config({"scale": scale})
     planned = {
         (name, row, column)
-        for name, block in config.experiments.items()
-        if block.kind == "ensembles"
-        for table in [config.experiments[name]]
+        for name, table in config.experiments.items()
+        if table.kind == "ensembles"
         for row in table.rows()
         for column in ["variance"] * table.show_variance + ["accuracy", *table.data.ood]
     }

@@ -13,6 +13,7 @@ from ntkvar.experiments.calibration.settings import Candidate
 from ntkvar.experiments.theory.compute import measure_kernel_change
 from ntkvar.experiments.theory.settings import Cell
 from ntkvar.pipeline.load import load_config
+from ntkvar.results.notes import describe
 from ntkvar.runtime.device import Compute
 from ntkvar.seeds import derive_seed
 from ntkvar.training.members import MemberTrainer
@@ -29,8 +30,9 @@ def measured(part, **training):
     datasets = {key: stand_in(*key) for key in probe.data.datasets()}
     task = make_task(probe.data, datasets, COMPUTE.seed)
     candidate = Candidate(part=part, probe=probe, network=NETWORK, stop_losses=STOPS)
-    found = measure_candidate(candidate, task, COMPUTE).details
-    return probe, task, {tuple(line[:-1]): line[-1] for line in found["lines"]}, found["remark"]
+    found = measure_candidate(candidate, task, COMPUTE)
+    cells = {tuple(line[:-1]): line[-1] for line in found.details["lines"]}
+    return probe, task, cells, " ".join(map(describe, found.remarks))
 
 
 def ensemble(probe, task, variant, stop, size, x):
