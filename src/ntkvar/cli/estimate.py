@@ -1,16 +1,14 @@
-"""Time a few real steps of each experiment on this device, and print the hours, memory and
-operations that the full run would need. Nothing is downloaded or stored."""
+"""Print the hours, memory and operations that a run would need. They come from operation counts
+and the rate of one matrix product on this device. Nothing is downloaded or stored."""
 
 import argparse
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ntkvar.errors import InputError, NtkvarError
+from ntkvar.errors import InputError
 
 if TYPE_CHECKING:
     from ntkvar.runtime.config import Config
-    from ntkvar.runtime.cost import Cost
 
 EVERYTHING = ("all", "comparison")
 
@@ -32,49 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Print the estimate, with progress on the standard error."""
+    """Print the estimate."""
+    from ntkvar.pipeline.estimate_table import estimate_run
     from ntkvar.pipeline.load import load_config
 
     if arguments.tflops is not None and not arguments.tflops > 0:
         raise InputError(f"--tflops should be above 0, not {arguments.tflops:g}.")
     config = load_config(_user_config(arguments.configfile, arguments.config))
     names = _experiments(arguments.targets, config)
-
-    from ntkvar.progress import logger
-    from ntkvar.runtime.timing.data import LocalData
-    from ntkvar.runtime.timing.meter import Meter
-    from ntkvar.runtime.timing.run import as_in_a_job, estimate, start_up
-    from ntkvar.runtime.timing.table import as_line, as_text
-
-    logging.basicConfig(format="%(message)s")
-    logger.setLevel(logging.INFO)
-    data, failures = LocalData(config), []
-    jobs: dict[str, list[Cost]] = {}
-    with as_in_a_job(config) as compute:
-        meter = Meter(compute)
-        start = start_up(meter)
-        for number, name in enumerate(names, start=1):
-            logger.info("Timing %s (%d of %d)", name, number, len(names))
-            try:
-                jobs |= estimate(config, [name], data, meter, start)
-            except Exception as error:  # such as a full card, which need not stop the others
-                logger.error("Failed: %s", error, exc_info=not isinstance(error, NtkvarError))
-                failures.append(name)
-            else:
-                logger.info("%s", as_line(name, jobs[name]))
-    print(f"Scale {config.run.scale} on {compute.device}, {compute.threads} thread(s) a job\n")
-    print(as_text(jobs, arguments.tflops))
-    if data.missing:
-        print(f"Not on this machine, so stand-ins were timed: {', '.join(sorted(data.missing))}.")
-        print("A step takes as long on the real data, but the steps to stop may differ.")
-    if data.short:
-        print(
-            f"Too small here for a run, so points were repeated: {', '.join(sorted(data.short))}."
-        )
-    if config.compute["device"] == "cuda" and compute.device.type != "cuda":
-        print("There is no GPU here, and this scale runs without one only with device=cpu.")
-    if failures:
-        raise NtkvarError(f"The total leaves out what could not be timed: {', '.join(failures)}.")
+    print(estimate_run(config, names, arguments.tflops))
     return 0
 
 

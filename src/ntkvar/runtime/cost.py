@@ -1,78 +1,125 @@
-"""What a piece of work would take.
+"""The cost model: what a job's arithmetic and memory come to in time and in a scheduler's limits.
 
-`operations.py` counts a unit's arithmetic. `ntkvar estimate` sets that beside timed steps, and the
-scheduler divides it by a rate that any hardware beats.
+Each kind of experiment counts its jobs with `operations.py`. One rate, that of a large float32
+matrix product, turns the counts into time. `ntkvar estimate` measures it; the scheduler and the
+page take a nominal one.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any
 
-# Well below what hardware reaches, since a job that overruns its time is killed.
-FLOPS = {"cpu": 6e9, "gpu": 1.8e12}
-SECONDS_PER_STEP = 0.002
-START_UP_MINUTES = 10
-START_UP_MB = 1200
+from ntkvar.config.data import DatasetSource
 
+MEGABYTE = 2**20
 
-class Demand(NamedTuple):
-    """The most that a unit asks of a machine, were all training to reach its cap on steps."""
+# Float32 products of a recent CPU core, and of an A100, in operations a second.
+NOMINAL_CPU_RATE, NOMINAL_GPU_RATE = 1e11, 2e13
+# Of a process that has imported torch and used it.
+START_UP_SECONDS, START_UP_MB = 6, 700
 
-    operations: float = 0.0
-    seconds: float = 0.0
-    """For all that operations do not show, such as launching each step."""
-    memory: float = 0.0
-    """Bytes of data and weights."""
-    budgets: int = 2
-    """How many times it holds the working memory."""
-
-
-def uncounted(*unit_and_sources: Any) -> Demand:
-    """Return a generous demand for a unit whose work nothing counts."""
-    return Demand(seconds=20 * 60)
+# A job that passes a limit is killed, so limits allow for slow hardware and for more steps.
+TIME_MARGIN, LEAST_MINUTES = 6, 10
+MEMORY_MARGIN = 1.5
+# CUDA's libraries and buffers in the host's memory.
+CUDA_MB = 3000
+# The least that is reserved for work of unknown size.
+UNKNOWN_MB, UNKNOWN_MINUTES = 4096, 30
 
 
-def job_limits(demands: list[Demand], on_gpu: bool, working_mb: int) -> tuple[int, int]:
-    """Return the megabytes and the minutes to ask a scheduler for."""
-    rate = FLOPS["gpu" if on_gpu else "cpu"]
-    seconds = sum(demand.seconds + demand.operations / rate for demand in demands)
-    megabytes = max(demand.memory / 2**20 + demand.budgets * working_mb for demand in demands)
-    return START_UP_MB + math.ceil(megabytes), START_UP_MINUTES + math.ceil(seconds / 60)
+@dataclass(frozen=True)
+class Conditions:
+    """What a job's cost depends on, beside its units."""
+
+    datasets: Mapping[str, DatasetSource]
+    """Those that are not skipped."""
+    memory_mb: int
+    """The working memory, which decides among routes."""
+    on_gpu: bool = False
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Time, peak memory and arithmetic, with how far they can be trusted."""
+    """The counts of a piece of work. `a + b` does one after the other, and `n * a` repeats one."""
 
-    seconds: float = 0.0
-    memory: float = 0.0
-    """Bytes at the peak."""
-    bound: bool = False
-    """Whether a cap on steps stands for their unknown number."""
-    stretch: float = 1.0
-    """How many times larger the real problem is than the largest that was timed."""
     operations: float = 0.0
-    steps: frozenset[int] = frozenset()
-    """The steps that each kind of member which stops at a loss is taken to need."""
+    """Multiplications and additions in matrix products and convolutions."""
+    work: float = 0.0
+    """The float32 operations that take as long as those and the memory traffic together."""
+    overhead: float = 0.0
+    """Seconds that no faster device saves: calls from Python, and drawing weights on the host."""
+    memory: float = 0.0
+    """Bytes on the device at the peak."""
+    host_memory: float = 0.0
+    """Bytes that stay on the host, such as the data."""
+    steps: frozenset[int] = field(default_factory=frozenset)
+    """The steps that members which stop at a loss are taken to need."""
+    is_bound: bool = False
+    """Whether the cap on steps stands for their unknown number."""
+    is_unknown: bool = False
+    """Whether the size of the model or of the data is a guess."""
 
-    def times(self, count: float) -> "Cost":
-        """Return the cost of doing the work `count` times in turn."""
-        return replace(self, seconds=count * self.seconds, operations=count * self.operations)
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.operations + other.operations,
+            self.work + other.work,
+            self.overhead + other.overhead,
+            max(self.memory, other.memory),
+            max(self.host_memory, other.host_memory),
+            self.steps | other.steps,
+            self.is_bound or other.is_bound,
+            self.is_unknown or other.is_unknown,
+        )
 
-    def holding(self, held: "Cost") -> "Cost":
-        """Return the cost of the work after `held`, whose memory stays in use."""
-        return replace(in_turn([held, self]), memory=held.memory + self.memory)
+    def __rmul__(self, count: float) -> "Cost":
+        scaled = count * self.operations, count * self.work, count * self.overhead
+        return replace(self, operations=scaled[0], work=scaled[1], overhead=scaled[2])
+
+    def holding(self, n_bytes: float) -> "Cost":
+        """Return the cost of the same work while this much more memory is in use."""
+        return replace(self, memory=self.memory + n_bytes)
+
+    def seconds(self, rate: float) -> float:
+        """Return the time on a device whose float32 products reach `rate` operations a second."""
+        return self.overhead + self.work / rate
+
+    def peak_mb(self, on_gpu: bool) -> float:
+        """Return the peak of the tensors on a GPU, or of the whole process on a CPU."""
+        if on_gpu:
+            return self.memory / MEGABYTE
+        return START_UP_MB + (self.memory + self.host_memory) / MEGABYTE
 
 
-def in_turn(costs: Iterable[Cost]) -> Cost:
-    """Return the cost of doing one piece after another."""
-    pieces = [Cost(), *costs]
-    return Cost(
-        sum(piece.seconds for piece in pieces),
-        max(piece.memory for piece in pieces),
-        any(piece.bound for piece in pieces),
-        max(piece.stretch for piece in pieces),
-        sum(piece.operations for piece in pieces),
-        frozenset().union(*(piece.steps for piece in pieces)),
-    )
+def total(costs: Iterable[Cost]) -> Cost:
+    """Return the cost of doing one piece of work after another."""
+    return sum(costs, Cost())
+
+
+def limits(cost: Cost, conditions: Conditions) -> tuple[int, int]:
+    """Return the host's megabytes and the minutes to ask a scheduler for."""
+    if conditions.on_gpu:
+        seconds, megabytes = cost.seconds(NOMINAL_GPU_RATE), CUDA_MB + cost.host_memory / MEGABYTE
+    else:
+        seconds, megabytes = cost.seconds(NOMINAL_CPU_RATE), cost.peak_mb(on_gpu=False)
+    megabytes *= MEMORY_MARGIN
+    minutes = LEAST_MINUTES + TIME_MARGIN * seconds / 60
+    if cost.is_unknown:
+        # A guessed size says nothing about memory, but the working memory bounds most of it.
+        megabytes = UNKNOWN_MB + (CUDA_MB if conditions.on_gpu else 2 * conditions.memory_mb)
+        minutes = max(minutes, UNKNOWN_MINUTES)
+    return math.ceil(megabytes), math.ceil(minutes)
+
+
+# Until every step names its `cost`.
+def Demand(*counts: float) -> Cost:
+    return Cost()
+
+
+def uncounted(*unit_and_sources: object) -> Any:
+    return SimpleNamespace(seconds=0)
+
+
+def job_limits(demands: list[Cost], on_gpu: bool, working_mb: int) -> tuple[int, int]:
+    return limits(Cost(is_unknown=True), Conditions({}, working_mb, on_gpu))

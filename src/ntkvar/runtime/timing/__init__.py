@@ -1,1 +1,0 @@
-"""What `ntkvar estimate` needs to time any kind of experiment."""
