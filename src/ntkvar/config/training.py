@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_serializer, model_validator
 
 from ntkvar.config.architectures import check_architecture
 from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
@@ -54,6 +54,9 @@ class Training(Settings):
     """`mse` is `(f − y)²` averaged over points and outputs."""
     target_scale: Positive = 1.0
     """Factor on the centred one-hot targets that `mse` makes of class labels."""
+    standardise_targets: bool = True
+    """Under `mse`, train on real-valued targets with each column at mean 0 and variance 1.
+    Predictions are in the targets' own units; losses, `stop_loss` and `ridge` are not."""
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     """The optimiser of that name in `torch.optim`."""
     learning_rate: Positive | None = None
@@ -79,8 +82,8 @@ class Training(Settings):
     """Crop images at random after padding by 4, and flip them."""
     stop_loss: NonNegative | None = None
     """Stop once the training loss over an epoch, without the ridge, is below this; 0 never does.
-    By default 0.01, times `target_scale²` for `mse` on labels, or the targets' variance in
-    regression."""
+    By default it is a share of the best constant prediction's loss: a tenth for `mse` on class
+    labels, and else a hundredth."""
     max_steps: Count = 10_000
     """Stop here at the latest, and record the member as not converged."""
     epochs: Count | None = None
@@ -105,6 +108,28 @@ class Training(Settings):
         if self.fit_initial == "stopped" and not self.is_polynomial:
             raise ValueError(f"fit_initial: stopped {needs} at a constant rate")
         return self
+
+    @model_serializer(mode="wrap")
+    def _omit_later_defaults(self, dump: Any) -> Any:
+        # Settings are hashed and compared with stored ones, which may lack this field.
+        values = dump(self)
+        if self.standardise_targets:
+            values.pop("standardise_targets", None)
+        return values
+
+    def identity(self, regression: bool, stops: bool = True) -> dict[str, Any]:
+        """Return these settings for a key in the store, with each default that applies spelt out.
+
+        Version 0.1 stored units with an absolute default `stop_loss` and with raw targets. A unit
+        keeps that version's key exactly if it has the same numbers. `stops` is false for one that
+        reads no stopping loss.
+        """
+        values = self.model_dump(mode="json", exclude={"standardise_targets"})
+        if stops and self.stop_loss is None and not (self.epochs or self.converged):
+            values["stop_loss"] = "relative"
+        if regression and self.loss == "mse" and self.standardise_targets:
+            values["standardise_targets"] = True
+        return values
 
     @property
     def stays_in_span(self) -> bool:

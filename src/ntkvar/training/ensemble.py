@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from ntkvar.adapters.calling import count_outputs, plain_autograd, stream
+from ntkvar.adapters.calling import as_examples, count_outputs, plain_autograd, stream
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.adapters.inputs import Bundle, column_names, with_columns
 from ntkvar.adapters.loaders import is_loader
@@ -17,13 +18,14 @@ from ntkvar.config.base import Count, Integer, Positive, Settings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training, Variant
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.errors import NEARLY_SINGULAR, DataError, InputError, ResultWarning
-from ntkvar.progress import track
+from ntkvar.progress import Progress
 from ntkvar.storage import StrPath, load_arrays, save_arrays
+from ntkvar.training.calibration import Conformal, as_logits, fit_temperature
 from ntkvar.training.fit import Fit
 from ntkvar.training.functions import Member, predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.serialise import pack_members, unpack_members
-from ntkvar.training.targets import as_targets
+from ntkvar.training.targets import held_out_targets
 
 
 class _Design(Settings):
@@ -32,6 +34,10 @@ class _Design(Settings):
     size: Count
     seed: Integer
     memory_mb: Positive
+
+
+class _Interval(Settings):
+    level: Annotated[Positive, Field(lt=1)]
 
 
 class Ensemble:
@@ -49,16 +55,19 @@ class Ensemble:
         device: `auto`, `cpu`, `cuda`, or a torch device.
         memory_mb: working memory to aim for.
         **training: any field of `ntkvar.config.training.Training`, such as `loss`,
-            `optimizer`, `learning_rate`, `schedule`, `batch_size`, `epochs` or `converged`.
+            `optimizer`, `learning_rate`, `schedule`, `batch_size`, `epochs`, `converged` or
+            `standardise_targets`.
 
     Inputs are an array, a DataFrame, a dict or tuple of arrays, a `Dataset` or a `DataLoader`.
-    Predictions are tensors for tensors and data sets, and NumPy arrays for anything else.
+    Predictions are tensors for tensors and data sets, and NumPy arrays for anything else. Those of
+    a regression are in the targets' own units.
 
     Attributes:
         columns: after `fit` on a DataFrame, its names, by which a later one is matched.
         classes: after `fit`, the label of each output, or the two labels of a single output's
             negative and positive values; None for regression.
         scaling: from `load_ensemble`, the shift and the divisor of each channel of the inputs.
+        temperature: after `calibrate` on classes, the further divisor of all members' logits.
 
     Example:
         >>> x, y = torch.randn(20, 3), torch.arange(20) % 2
@@ -95,6 +104,41 @@ class Ensemble:
         self.classes: np.ndarray | None = None
         self.columns: list[str] | None = None
         self.scaling: list[list[float]] | None = None
+        self.temperature: float | None = None
+        self._conformal: Conformal | None = None
+
+    def __repr__(self) -> str:
+        design = self.design.model_dump(exclude={"memory_mb"})
+        settings = design | self.training.model_dump(exclude_defaults=True)
+        arguments = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+        if not self.members:
+            return f"<Ensemble({arguments}): not fitted>"
+        task = "regression" if not self.is_classifier else "soft labels"
+        state = [
+            task if self.classes is None else f"{len(self.classes)} classes",
+            f"{sum(fit.converged for fit in self.fits)} of {len(self.fits)} converged",
+            f"loss up to {max(fit.loss for fit in self.fits):.3g}",
+            "calibrated" if self.temperature or self._conformal else "not calibrated",
+        ]
+        return f"<Ensemble({arguments}): {', '.join(state)}>"
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether it was fitted to class labels, or to probabilities under cross entropy."""
+        return self.classes is not None or self.training.loss == "cross_entropy"
+
+    @property
+    def temperatures(self) -> list[float]:
+        """What each member's outputs are divided by, to become the logits of `predict_proba`."""
+        own = [fit.temperature for fit in self.fits]
+        if self.training.loss == "mse" and not self.temperature and None in own:
+            warnings.warn(
+                "This ensemble was saved without temperatures, so its probabilities only rank the "
+                "classes. Call calibrate(x, y) on held-out points to make them meaningful.",
+                ResultWarning,
+                stacklevel=3,
+            )
+        return [(temperature or 1.0) * (self.temperature or 1.0) for temperature in own]
 
     @property
     def fits(self) -> list[Fit]:
@@ -122,17 +166,39 @@ class Ensemble:
                 device=self.device,
                 memory_mb=design.memory_mb,
             )
-            classes = as_targets(trainer.y, len(trainer.x), trainer.shared.n_outputs, training)[1]
+            classes = trainer.targets(training).classes
             wanted = [
                 MemberRequest(design.variant, index, training) for index in range(design.size)
             ]
-            self.members = [
-                member
-                for block in track(trainer.blocks(wanted, design.regime), "blocks of members")
-                for member in trainer.train_block(block, design.regime).values()
-            ]
-        self.classes, self.columns, self.scaling = classes, column_names(x), None
+            members: list[Member] = []
+            progress = Progress("members", design.size)
+            for block in trainer.blocks(wanted, design.regime):
+                members += trainer.assess(trainer.train_block(block, design.regime)).values()
+                progress.report(len(members))
+        self.members, self.classes, self.columns = members, classes, column_names(x)
+        self.scaling = self.temperature = self._conformal = None
         _warn_of_fits(self.fits)
+        return self
+
+    @plain_autograd()
+    def calibrate(self, x: Any, y: Any = None) -> Self:
+        """Fit the uncertainty to held-out points, which must not have been trained on.
+
+        For classes this fits one temperature, which `predict_proba` and `evaluate_ensemble` then
+        use. For a regression it prepares `predict_interval`. No member's outputs change.
+        """
+        model = self._fitted_members()[0].terms[0].model
+        inputs, y = as_examples(with_columns(x, self.columns, "x"), y, model)
+        outputs = self.predict_members(inputs)
+        members, points, width = outputs.shape
+        targets = held_out_targets(y, points, width, self.classes, self.training)
+        if self.is_classifier:
+            own = outputs.new_tensor([fit.temperature or 1.0 for fit in self.fits])
+            self.temperature = fit_temperature(as_logits(outputs) / own[:, None, None], targets)
+        elif members < 2:
+            raise InputError("Intervals follow the members' spread, which needs a size of 2.")
+        else:
+            self._conformal = Conformal.fit(outputs, targets)
         return self
 
     def predict_members(self, x: Any) -> Any:
@@ -146,12 +212,40 @@ class Ensemble:
     def predict_proba(self, x: Any) -> Any:
         """Return the mean of the members' softmax, with a column for each of `classes`.
 
-        Outputs are taken as logits, which they are only under the loss `cross_entropy`.
+        Under `mse`, a member's logits are its outputs over a temperature that was fitted on the
+        training set. If the members fit that far better than new points, use `calibrate`.
         """
         self._fitted_members()
-        if self.classes is None and self.training.loss != "cross_entropy":
+        if not self.is_classifier:
             raise InputError("predict_proba needs classes, and the ensemble fitted real targets.")
-        return self._predict(x, _mean_probabilities)
+        temperatures = self.temperatures
+
+        def probabilities(outputs: Tensor) -> Tensor:
+            logits = as_logits(outputs) / outputs.new_tensor(temperatures)[:, None, None]
+            return logits.softmax(dim=-1).mean(dim=0)
+
+        return self._predict(x, probabilities)
+
+    def predict_interval(self, x: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """Return the lower and upper ends, each `(n, C)`, of intervals for new observations.
+
+        Each column covers at `level` on average over points that are drawn as the held-out ones
+        were. The width follows the members' standard deviation.
+
+        Raises:
+            InputError: before `calibrate`, or if it had too few points for `level`.
+        """
+        self._fitted_members()
+        if self.is_classifier:
+            raise InputError("predict_interval is for regression. For classes, use predict_proba.")
+        if (conformal := self._conformal) is None:
+            raise InputError(
+                "The ensemble is not calibrated, and its members' spread alone covers far too few "
+                "observations. Call calibrate(x, y) on held-out points first."
+            )
+        factor = conformal.factor(_Interval.parse({"level": level}).level)
+        lower, upper = self._predict(x, lambda outputs: conformal.interval(outputs, factor), axis=1)
+        return lower, upper
 
     def predict_variance(self, x: Any) -> Any:
         """Return the unbiased variance over members, summed over outputs, `(n,)`."""
@@ -159,15 +253,19 @@ class Ensemble:
             raise InputError("A variance needs a size of at least 2.")
         return self._predict(x, lambda outputs: outputs.var(dim=0).sum(dim=1))
 
+    @plain_autograd()
     def save(self, path: StrPath) -> None:
-        """Write the settings and weights as plain arrays, with a format version."""
+        """Write the settings, weights and calibration as plain arrays, with a format version."""
         arrays, members = pack_members(self._fitted_members())
+        if self._conformal:
+            arrays |= {f"conformal/{k}": v.numpy() for k, v in vars(self._conformal).items()}
         header = {
             "design": self.design.model_dump(),
-            "training": self.training.model_dump(),
+            "training": dict(self.training),
             "classes": None if self.classes is None else self.classes.tolist(),
             "columns": self.columns,
             "scaling": self.scaling,
+            "temperature": self.temperature,
             "members": members,
         }
         save_arrays(path, arrays, header, finite=False)
@@ -177,15 +275,26 @@ class Ensemble:
     def load(
         cls, path: StrPath, make_model: ModelFactory, *, device: str | torch.device = "auto"
     ) -> Self:
-        """Read a saved ensemble. The file holds no code, so `make_model` supplies the layers."""
+        """Read a saved ensemble. The file holds no code, so `make_model` supplies the layers.
+
+        Raises:
+            InputError: if `make_model` builds another function than the one that was trained.
+        """
         arrays, header = load_arrays(path)
         if "design" not in header:
             raise DataError(f"{path} is not a saved Ensemble.")
-        ensemble = cls(make_model, **header["design"], **header["training"], device=device)
+        training = {"standardise_targets": False} | header["training"]  # 0.1 did not standardise
+        ensemble = cls(make_model, **header["design"], **training, device=device)
         members = unpack_members(arrays, header["members"], make_model, ensemble.device)
         ensemble.members = [replace(m, precision=ensemble.training.precision) for m in members]
         ensemble.classes = None if header["classes"] is None else np.array(header["classes"])
         ensemble.columns, ensemble.scaling = header.get("columns"), header.get("scaling")
+        ensemble.temperature = header.get("temperature")
+        if "conformal/ratios" in arrays:
+            ratios, floor = (
+                torch.from_numpy(arrays[f"conformal/{k}"]) for k in ("ratios", "floor")
+            )
+            ensemble._conformal = Conformal(ratios, floor)
         return ensemble
 
     def _fitted_members(self) -> list[Member]:
@@ -213,12 +322,6 @@ def _scaled(x: Any, scaling: list[list[float]]) -> Tensor:
     return ((x - shift) / divisor).to(x.dtype)
 
 
-def _mean_probabilities(outputs: Tensor) -> Tensor:
-    if outputs.shape[-1] == 1:
-        outputs = torch.cat([torch.zeros_like(outputs), outputs], dim=-1)
-    return outputs.softmax(dim=-1).mean(dim=0)
-
-
 def _first_tensor(x: Any) -> Tensor | None:
     if isinstance(x, Bundle):
         return x.tensors[0]
@@ -240,7 +343,14 @@ def _warn_of_fits(fits: list[Fit]) -> None:
             ResultWarning,
             stacklevel=4,
         )
-    if losses := [fit.loss for fit in fits if not fit.converged and not fit.doubtful]:
+    if count := sum(fit.underfit for fit in fits):
+        warnings.warn(
+            f"{count} of {len(fits)} members fit the training targets no better than a constant. "
+            "Train for longer, lower stop_loss or learning_rate, or standardise the inputs.",
+            ResultWarning,
+            stacklevel=4,
+        )
+    if losses := [f.loss for f in fits if not (f.converged or f.doubtful or f.underfit)]:
         warnings.warn(
             f"{len(losses)} of {len(fits)} members reached max_steps with a loss of up to "
             f"{max(losses):.3g}, which is above stop_loss.",

@@ -15,6 +15,8 @@ from ntkvar.errors import NumericalError
 from ntkvar.kernels.jacobian import jacobian_product
 from ntkvar.models.chain import is_chain, push_forward
 from ntkvar.training.fit import Fit
+from ntkvar.training.probe import Probe
+from ntkvar.training.targets import TargetScaling
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Member:
     chunk: int
     """Points to evaluate at a time."""
     precision: Precision = "float32"
+    target_scaling: TargetScaling | None = None
+    """For a regression whose terms were trained on standardised targets."""
+    probe: Probe | None = None
+    """The form of its inputs, for the check of a saved member."""
 
     def predict(self, x: Inputs) -> Tensor:
         """Return the `(points, outputs)` predictions for inputs on the member's device."""
@@ -53,10 +59,14 @@ class Member:
 def predict_together(members: Sequence[Member], x: Inputs) -> Tensor:
     """Return `(members, points, outputs)` for members of one trainer and one precision.
 
-    Each gets the bits that it would alone, but a network that several hold is run once.
+    They are in the targets' own units. Each member gets the bits that it would alone, but a
+    network that several hold is run once.
     """
     sums = [member.terms for member in members]
     predictions = _in_chunks(sums, x, members[0].chunk, members[0].precision)
+    if any(member.target_scaling for member in members):
+        pairs = zip((member.target_scaling for member in members), predictions, strict=True)
+        predictions = torch.stack([units.restore(own) if units else own for units, own in pairs])
     if not predictions.isfinite().all():
         raise NumericalError("A member's predictions are not finite: its outputs overflow.")
     return predictions

@@ -9,6 +9,7 @@ or its linearisation's, and whether it is trained in full or mini-batches.
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -33,15 +34,17 @@ from ntkvar.kernels.jacobian import require_linearisation
 from ntkvar.kernels.products import Linearisation
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches, Rows
+from ntkvar.training.calibration import as_logits, fit_temperature
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member, Term, evaluate
+from ntkvar.training.functions import Member, Term, evaluate, predict_together
 from ntkvar.training.lanczos import Descent, top_eigenvalue
 from ntkvar.training.linearised import fit_by_steps, fit_without_steps
 from ntkvar.training.networks import block_size, train_block
 from ntkvar.training.objective import Objective
 from ntkvar.training.optimisers import ADAM_RATE
-from ntkvar.training.targets import as_targets, default_stop_loss
+from ntkvar.training.probe import Probe
+from ntkvar.training.targets import Targets, class_probabilities, default_stop_loss, is_underfit
 from ntkvar.training.variants import SHARED, Stream, recipe
 
 # As a share of 1 / curvature. Descent is stable up to at least 4/3; the margin is for draws with
@@ -49,6 +52,8 @@ from ntkvar.training.variants import SHARED, Stream, recipe
 DEFAULT_STEP = 0.5
 # Indices whose linearised members are fitted together. Their networks are all held meanwhile.
 LINEARISED_BLOCK = 5
+# The most training points on which a trained member is assessed.
+ASSESSED_POINTS = 4096
 
 
 class MemberRequest(NamedTuple):
@@ -103,6 +108,14 @@ class MemberTrainer:
         self._chunk = chunk_points(shared, self.x, memory_mb)
         self._latest: dict[Stream, Linearisation] = {}
         self._top_eigenvalues: dict[int, float] = {}
+        self._targets: dict[Hashable, Targets] = {}
+
+    def targets(self, training: Training) -> Targets:
+        """Return the targets as the loss of `training` sees them."""
+        key = training.loss, training.target_scale, training.standardise_targets
+        if key not in self._targets:
+            self._targets[key] = Targets.of(self.y, len(self.x), self.shared.n_outputs, training)
+        return self._targets[key]
 
     def initial(self, index: int) -> Linearisation:
         """Return the network at `θ_j`, which must not be changed, with its kernel."""
@@ -181,13 +194,34 @@ class MemberTrainer:
             for model, fit in [trained[one.member % size]]
         }
 
+    def assess(self, trained: dict[MemberRequest, Member]) -> dict[MemberRequest, Member]:
+        """Return a trained block with `underfit` and `temperature` in its members' fits.
+
+        Both come from one pass over a random sample of the training points.
+        """
+        generator = torch.Generator().manual_seed(derive_seed(self._seed, "assessment"))
+        rows = torch.randperm(len(self.x), generator=generator)[:ASSESSED_POINTS]
+        unscaled = [replace(member, target_scaling=None) for member in trained.values()]
+        predictions = predict_together(unscaled, self.x[rows.to(self.x.device)]).cpu().double()
+        assessed = {}
+        for (one, member), outputs in zip(trained.items(), predictions, strict=True):
+            targets, fit = self.targets(one.training), member.fit
+            values, are_labels = targets.values[rows], targets.classes is not None
+            if is_underfit(outputs, values, are_labels, one.training):
+                fit = replace(fit, converged=False, underfit=True)
+            if are_labels and one.training.loss == "mse":
+                wanted = class_probabilities(values, one.training)
+                fit = replace(fit, temperature=fit_temperature(as_logits(outputs)[None], wanted))
+            assessed[one] = replace(member, fit=fit)
+        return assessed
+
     def objective(
         self, regime: Regime, index: int, training: Training, fixed: Sequence[Term] = ()
     ) -> Objective:
         """Return what member `index` descends, on top of the `fixed` terms."""
-        targets, classes = as_targets(self.y, len(self.x), self.shared.n_outputs, training)
+        targets = self.targets(training)
         if training.stop_loss is None:
-            stop_loss = default_stop_loss(targets, classes is not None, training)
+            stop_loss = default_stop_loss(targets.values, targets.classes is not None, training)
             training = training.model_copy(update={"stop_loss": stop_loss})
         batch_size = training.batch_size if "sgd" in regime else None
         batch_seed = derive_seed(self._seed, "batches", index)
@@ -195,7 +229,9 @@ class MemberTrainer:
         # A kernel's right-hand side keeps the full precision, as the kernel does.
         precision = "float32" if "lin" in regime else training.precision
         offset = self._offset(list(fixed), training.augment, precision)
-        return Objective(batches, targets.to(self.shared.like), offset, training, self._chunk)
+        return Objective(
+            batches, targets.values.to(self.shared.like), offset, training, self._chunk
+        )
 
     def step_size(self, training: Training, batch_size: int | None) -> float:
         """Return the size of the steps, the same for all members."""
@@ -212,6 +248,10 @@ class MemberTrainer:
         if curvature <= 0:
             raise NumericalError("The kernel is zero: the outputs do not depend on the parameters.")
         return DEFAULT_STEP / curvature * training.step_factor
+
+    @cached_property
+    def _probe(self) -> Probe:
+        return Probe.like(self.x)
 
     def _draw(self, stream: Stream) -> nn.Module:
         model = draw_model(self._make_model, self._seed, *stream).to(self._device)
@@ -307,7 +347,9 @@ class MemberTrainer:
                 jitter=max(fit.jitter, initial.jitter),
                 doubtful=fit.doubtful or initial.doubtful,
             )
-        return Member([*plan.fixed, trained], fit, self._chunk, plan.objective.training.precision)
+        terms, training = [*plan.fixed, trained], plan.objective.training
+        scaling = self.targets(training).scaling
+        return Member(terms, fit, self._chunk, training.precision, scaling, self._probe)
 
     def _offset(
         self, fixed: list[Term], augment: bool, precision: Precision

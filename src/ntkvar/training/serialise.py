@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
 
@@ -10,19 +10,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ntkvar.adapters.calling import trainable
+from ntkvar.adapters.calling import naming_failure, trainable
+from ntkvar.adapters.check import rounding_of
 from ntkvar.adapters.draws import build_model, origin_of
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.adapters.frozen import hold_once
 from ntkvar.errors import InputError
+from ntkvar.progress import logger
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
 from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member, Term
+from ntkvar.training.functions import Member, Term, evaluate
+from ntkvar.training.probe import Probe
+from ntkvar.training.targets import TargetScaling
 
 Arrays = dict[str, np.ndarray]
 # An entry in the archive costs about as much as a reference to another.
 MIN_SHARED_BYTES = 256
+# Of the largest output, at the least. Another device's float32 stays well within it.
+TOLERANCE = 1e-3
 
 
 def pack_members(members: list[Member]) -> tuple[Arrays, list[dict[str, Any]]]:
@@ -60,15 +66,21 @@ def pack_members(members: list[Member]) -> tuple[Arrays, list[dict[str, Any]]]:
         return described
 
     return arrays, [
-        {"terms": list(map(describe, m.terms)), "fit": asdict(m.fit), "chunk": m.chunk}
-        for m in members
+        {
+            "terms": list(map(describe, member.terms)),
+            "fit": asdict(member.fit),
+            "chunk": member.chunk,
+            "target_scaling": member.target_scaling and asdict(member.target_scaling),
+            "check": _describe_outputs(member, arrays, f"check/{place}"),
+        }
+        for place, member in enumerate(members)
     ]
 
 
 def unpack_members(
     arrays: Arrays, members: list[dict[str, Any]], make_model: ModelFactory, device: torch.device
 ) -> list[Member]:
-    """Undo `pack_members`."""
+    """Undo `pack_members`, and refuse a model that no longer computes what the saved one did."""
     described: dict[str, dict[str, Any]] = {}
     for member in members:
         for term in member["terms"]:
@@ -103,7 +115,51 @@ def unpack_members(
             direction = {name: saved[name].to(p) for name, p in parameters.items()}
         return Term(model, direction, term["sign"])
 
-    return [Member(list(map(rebuild, m["terms"])), Fit(**m["fit"]), m["chunk"]) for m in members]
+    def restore(saved: dict[str, Any]) -> Member:
+        member = Member(list(map(rebuild, saved["terms"])), Fit(**saved["fit"]), saved["chunk"])
+        if scaling := saved.get("target_scaling"):
+            member = replace(member, target_scaling=TargetScaling(**scaling))
+        if check := saved.get("check"):
+            member = replace(member, probe=Probe.from_json(check["probe"]))
+            _require_same_outputs(member, arrays[check["outputs"]], check["tolerance"])
+        return member
+
+    return list(map(restore, members))
+
+
+def _probe_outputs(member: Member) -> tuple[np.ndarray, float]:
+    """Return each term's outputs on the member's probe, and the tolerance for their rounding.
+
+    The terms are kept apart, since their sum may nearly cancel.
+    """
+    assert member.probe
+    model = member.terms[0].model
+    x = member.probe.inputs(model)
+    with naming_failure(x):
+        outputs = torch.stack([evaluate([term], x, member.chunk) for term in member.terms])
+        return outputs.numpy(force=True), max(TOLERANCE, rounding_of(model, x) ** 0.5)
+
+
+def _describe_outputs(member: Member, arrays: Arrays, key: str) -> dict[str, Any] | None:
+    """Put a few outputs into `arrays`, and return what is needed to compute them again."""
+    if member.probe is None:
+        return None
+    try:
+        arrays[key], tolerance = _probe_outputs(member)
+    except InputError as error:
+        logger.warning("Warning: loading will not notice an edit to the model. %s", error)
+        return None
+    return {"probe": asdict(member.probe), "outputs": key, "tolerance": tolerance}
+
+
+def _require_same_outputs(member: Member, saved: np.ndarray, tolerance: float) -> None:
+    found, _ = _probe_outputs(member)
+    allowed = tolerance * np.abs(saved[np.isfinite(saved)]).max(initial=0)
+    if found.shape != saved.shape or not np.allclose(found, saved, 0, allowed, equal_nan=True):
+        raise InputError(
+            "The model has changed since it was trained: with the saved weights, it gives other "
+            "outputs than it did. Restore its code and arguments, or train it again."
+        )
 
 
 def _as_array(tensor: Tensor) -> np.ndarray:
