@@ -2,6 +2,13 @@
 
 import torch
 
+from ntkvar.config.training import Training
+
+
+def raw_training(**settings):
+    """Settings that train on the targets as they are, as the twins do."""
+    return Training(standardise_targets=False, **settings)
+
 
 def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)

@@ -12,7 +12,6 @@ from torch import nn
 
 from ntkvar import Ensemble, progress
 from ntkvar.adapters.draws import draw_model
-from ntkvar.config.training import Training
 from ntkvar.kernels import features, products
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation, jacobian_product
@@ -23,7 +22,7 @@ from ntkvar.training import stack, stepping
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
-from tests.twins import dense_jacobian, dense_kernel, normal, train_with_torch_optim
+from tests.twins import dense_jacobian, dense_kernel, normal, raw_training, train_with_torch_optim
 
 X, Y, QUERIES = normal(9, 8), normal(9, 2, seed=1), normal(5, 8, seed=2)
 IMAGES, LABELS = normal(12, 2, 4, 4).float(), torch.arange(12) % 3
@@ -47,7 +46,9 @@ def test_a_stack_equals_its_members_in_the_textbook_loop(
     inputs, activation, depth, regime, options
 ):
     x, y = X[:, :inputs], (Y[:, 0] > 0).long() if "loss" in options else Y
-    training = Training(learning_rate=0.03, batch_size=4, stop_loss=0.5, max_steps=30, **options)
+    training = raw_training(
+        learning_rate=0.03, batch_size=4, stop_loss=0.5, max_steps=30, **options
+    )
     trainer = MemberTrainer(partial(make_model, inputs, activation, depth), x, y)
     (block,) = trainer.blocks([MemberRequest("plain", j, training) for j in range(3)], regime)
     for one, member in trainer.train_block(block, regime).items():
@@ -66,7 +67,7 @@ def test_a_stack_equals_its_members_in_the_textbook_loop(
 
 @pytest.mark.parametrize("regime", ["gd", "sgd", "lin"])
 def test_no_bit_and_no_stop_depends_on_the_other_members(regime):
-    training = Training(learning_rate=0.05, batch_size=4, stop_loss=0.3, fit_initial="stopped")
+    training = raw_training(learning_rate=0.05, batch_size=4, stop_loss=0.3, fit_initial="stopped")
     trainer = partial(MemberTrainer, lambda: make_model().float(), X, Y)
     wanted = [(variant, index) for variant in ("plain", "c", "a", "i") for index in range(6)]
     together = dict(trainer().train_many(wanted, regime, training))
@@ -80,7 +81,7 @@ def test_no_bit_and_no_stop_depends_on_the_other_members(regime):
 
 
 def test_a_stack_resumes_with_the_same_bits_after_some_members_stopped(tmp_path):
-    training = Training(learning_rate=0.05, stop_loss=0.1)
+    training = raw_training(learning_rate=0.05, stop_loss=0.1)
 
     def train(checkpoint):
         wanted = [("a", index) for index in range(5)]
@@ -105,14 +106,14 @@ def test_a_stack_resumes_with_the_same_bits_after_some_members_stopped(tmp_path)
 
 
 def test_the_papers_networks_are_stacked_and_others_are_not():
-    objective = MemberTrainer(make_model, X, Y).objective("gd", 0, Training())
+    objective = MemberTrainer(make_model, X, Y).objective("gd", 0, raw_training())
     assert stack.stack_size(make_model(), objective, 64) == 5
     hooked, frozen, layer = make_model(), make_model(), nn.Linear(8, 8)
     hooked[2].register_forward_hook(lambda *_: None)
     frozen[2].bias.requires_grad_(False)
     for model in (hooked, frozen, nn.Sequential(layer, layer), nn.Sequential(layer, nn.Dropout())):
         assert stack.stack_size(model, objective, 64) is None
-    adam = replace(objective, training=Training(optimizer="adam"))
+    adam = replace(objective, training=raw_training(optimizer="adam"))
     assert stack.stack_size(make_model(), adam, 64) is None
 
 
@@ -124,7 +125,7 @@ def test_all_stopping_losses_come_from_one_krylov_space(monkeypatch):
     def train(stops):
         calls.clear()
         block = [
-            MemberRequest("c", 0, Training(learning_rate=0.1, stop_loss=stop)) for stop in stops
+            MemberRequest("c", 0, raw_training(learning_rate=0.1, stop_loss=stop)) for stop in stops
         ]
         members = MemberTrainer(make_model, X, Y).train_block(block, "lin").values()
         return predict_together(list(members), QUERIES), len(calls)
@@ -135,7 +136,7 @@ def test_all_stopping_losses_come_from_one_krylov_space(monkeypatch):
 
 
 def test_variant_i_can_fit_its_initial_function_only_to_the_stopping_loss():
-    training = Training(learning_rate=0.1, stop_loss=0.05, fit_initial="stopped")
+    training = raw_training(learning_rate=0.1, stop_loss=0.05, fit_initial="stopped")
     trainer = MemberTrainer(make_model, X, Y)
     own = trainer.initial(0).model
     jacobian = dense_jacobian(own, X)
@@ -254,7 +255,7 @@ def test_each_precision_stays_within_its_rounding_of_float32(architecture, regim
 def test_optimisers_and_schedules_equal_torchs(optimizer, schedule, regime):
     decay = 0.1 * (optimizer != "sgd")
     settings = {"optimizer": optimizer, "schedule": schedule, "weight_decay": decay}
-    training = Training(learning_rate=0.02, epochs=8, batch_size=9, **settings)
+    training = raw_training(learning_rate=0.02, epochs=8, batch_size=9, **settings)
     trainer = MemberTrainer(make_model, X, Y)
     start = trainer.initial(0).model
     twin = copy.deepcopy(start)
@@ -289,7 +290,7 @@ def test_batch_statistics_end_at_the_stop_however_rarely_the_loss_is_read(monkey
         def make():
             return nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Linear(8, 2)).double()
 
-        training = Training(learning_rate=0.02, stop_loss=0.2)
+        training = raw_training(learning_rate=0.02, stop_loss=0.2)
         return MemberTrainer(make, X, Y).train("plain", "gd", 0, training).predict(QUERIES)
 
     often = predictions()

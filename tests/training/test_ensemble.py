@@ -42,7 +42,9 @@ def test_probabilities_are_the_mean_of_each_members_softmax():
     expected = softmax(ensemble.predict_members(X), axis=2).mean(axis=0)
     np.testing.assert_allclose(ensemble.predict_proba(X), expected, rtol=1e-5)
     binary = Ensemble(lambda: make_model(1), size=2, epochs=5).fit(X, X[:, 0] > 0)
-    positive = expit(binary.predict_members(X)).mean(axis=0)
+    positive = expit(binary.predict_members(X) / np.reshape(binary.temperatures, (2, 1, 1))).mean(
+        axis=0
+    )
     np.testing.assert_allclose(binary.predict_proba(X), np.c_[1 - positive, positive], rtol=1e-5)
 
 

@@ -6,14 +6,13 @@ import torch
 from torch import nn
 
 from ntkvar.adapters.draws import draw_model
-from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError, TooLargeError
 from ntkvar.models.parameterised import mlp
 from ntkvar.seeds import derive_seed
 from ntkvar.training import stepping
 from ntkvar.training.batches import Batches
 from ntkvar.training.members import MemberTrainer
-from tests.twins import dense_jacobian, dense_kernel, normal, train_with_torch_optim
+from tests.twins import dense_jacobian, dense_kernel, normal, raw_training, train_with_torch_optim
 
 VARIANTS = ["plain", "c", "a", "i", "d"]
 X, Y, QUERIES = normal(9, 4), normal(9, 2, seed=1), normal(5, 4, seed=2)
@@ -72,7 +71,7 @@ def train(variant, regime, training, y=Y, **options):
 @pytest.mark.parametrize("regime", ["gd", "sgd", "lin", "sgd-lin"])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_member_equals_its_formula(variant, regime):
-    training = Training(learning_rate=0.05, batch_size=4, stop_loss=0.1)
+    training = raw_training(learning_rate=0.05, batch_size=4, stop_loss=0.1)
     expected, steps = train_by_formula(variant, regime, training)
     member = train(variant, regime, training)
     assert member.fit.steps == steps > 10
@@ -93,7 +92,7 @@ def test_each_member_equals_its_formula(variant, regime):
     ids=str,
 )
 def test_options_equal_the_textbook_loop(options, regime, memory_mb):
-    training = Training(learning_rate=0.05, batch_size=4, epochs=6, **options)
+    training = raw_training(learning_rate=0.05, batch_size=4, epochs=6, **options)
     y = (Y[:, 0] > 0).long() if "loss" in options else Y
     expected, steps = train_by_formula("a", regime, training, y)
     member = train("a", regime, training, y, memory_mb=memory_mb)
@@ -107,17 +106,17 @@ def test_the_converged_solution_equals_its_formula(variant, ridge):
     start, g = by_formula(variant)
     gram = dense_kernel(start, X, X) + ridge * Y.numel() * torch.eye(Y.numel()).double()
     added = dense_kernel(start, QUERIES, X) @ gram.inverse() @ (Y - g[: len(X)]).flatten()
-    member = train(variant, "lin", Training(converged=True, ridge=ridge))
+    member = train(variant, "lin", raw_training(converged=True, ridge=ridge))
     torch.testing.assert_close(member.predict(QUERIES), g[len(X) :] + added.view(-1, 2))
     assert member.fit.loss == pytest.approx((member.predict(X) - Y).square().mean().item())
-    endless = train(variant, "lin", Training(ridge=ridge, stop_loss=0, max_steps=100_000))
+    endless = train(variant, "lin", raw_training(ridge=ridge, stop_loss=0, max_steps=100_000))
     torch.testing.assert_close(endless.predict(QUERIES), member.predict(QUERIES), atol=1e-5, rtol=0)
 
 
 def test_a_wide_network_approaches_its_linearisation():
     def gap(width):
         trainer = MemberTrainer(partial(make_model, width), X, Y)
-        training = Training(learning_rate=0.3, epochs=60)
+        training = raw_training(learning_rate=0.3, epochs=60)
         pairs = [[trainer.train("plain", r, j, training) for r in ("gd", "lin")] for j in range(4)]
         return torch.stack([gd.predict(QUERIES) - lin.predict(QUERIES) for gd, lin in pairs]).norm()
 
@@ -127,7 +126,7 @@ def test_a_wide_network_approaches_its_linearisation():
 
 def test_larger_steps_follow_the_same_path():
     small, large = (
-        train("plain", "lin", Training(learning_rate=1e-3, step_factor=factor))
+        train("plain", "lin", raw_training(learning_rate=1e-3, step_factor=factor))
         for factor in (1, 10)
     )
     assert large.fit.steps == pytest.approx(small.fit.steps / 10, rel=0.05)
@@ -135,7 +134,7 @@ def test_larger_steps_follow_the_same_path():
 
 
 def test_looking_at_the_loss_rarely_changes_nothing(monkeypatch):
-    training = Training(learning_rate=0.05, stop_loss=0.1)
+    training = raw_training(learning_rate=0.05, stop_loss=0.1)
     often = train("c", "gd", training)
     monkeypatch.setitem(stepping.STEPS_BETWEEN_LOOKS, "cpu", 1000)
     rarely = train("c", "gd", training)
@@ -146,20 +145,20 @@ def test_looking_at_the_loss_rarely_changes_nothing(monkeypatch):
 @pytest.mark.parametrize("regime", ["gd", "sgd", "lin", "sgd-lin"])
 def test_a_diverging_loss_is_an_error(regime):
     with pytest.raises(NumericalError, match="diverges at steps of 500"):
-        train("plain", regime, Training(learning_rate=500, batch_size=4))
+        train("plain", regime, raw_training(learning_rate=500, batch_size=4))
 
 
 @pytest.mark.parametrize("regime", ["gd", "lin"])
 def test_reaching_the_cap_is_recorded(regime):
-    fit = train("plain", regime, Training(max_steps=3)).fit
+    fit = train("plain", regime, raw_training(max_steps=3)).fit
     assert (fit.steps, fit.converged) == (3, False)
 
 
 @pytest.mark.parametrize("variant", ["c", "i"])
 def test_duplicated_points_give_a_finite_answer_and_a_jitter(variant):
     trainer = MemberTrainer(make_model, torch.cat([X, X[:2]]), torch.cat([Y, Y[:2]]), seed=SEED)
-    member = trainer.train(variant, "lin", INDEX, Training(converged=True))
-    without = train(variant, "lin", Training(converged=True))
+    member = trainer.train(variant, "lin", INDEX, raw_training(converged=True))
+    without = train(variant, "lin", raw_training(converged=True))
     assert member.fit.jitter > 0 == without.fit.jitter
     torch.testing.assert_close(member.predict(QUERIES), without.predict(QUERIES), atol=1e-5, rtol=0)
 
@@ -167,4 +166,4 @@ def test_duplicated_points_give_a_finite_answer_and_a_jitter(variant):
 def test_an_exact_solve_too_large_is_refused():
     trainer = MemberTrainer(make_model, normal(10**6, 4), normal(10**6, 2))
     with pytest.raises(TooLargeError, match="1,000,000 points"):
-        trainer.train("i", "lin", 0, Training())
+        trainer.train("i", "lin", 0, raw_training())

@@ -4,13 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from ntkvar.config.training import Training
 from ntkvar.models.parameterised import mlp
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches
 from ntkvar.training.members import MemberTrainer
 from ntkvar.training.span import SpanLearner
-from tests.twins import normal, train_with_torch_optim
+from tests.twins import normal, raw_training, train_with_torch_optim
 
 X, Y = normal(9, 12), normal(9, 2, seed=1)
 
@@ -57,7 +56,7 @@ MODELS = IN_THE_SPAN | OUTSIDE_IT
 @pytest.mark.parametrize("regime", ["gd", "sgd"])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_weights_equal_those_of_the_textbook_loop(name, regime):
-    training = Training(learning_rate=0.02, batch_size=4, epochs=8, ridge=0.05, nesterov=True)
+    training = raw_training(learning_rate=0.02, batch_size=4, epochs=8, ridge=0.05, nesterov=True)
     trainer = MemberTrainer(MODELS[name], X, Y)
     twin = copy.deepcopy(trainer.initial(0).model).train()
     assert (SpanLearner.of(twin, X, training, 64) is not None) == (name in IN_THE_SPAN)
@@ -75,7 +74,11 @@ def test_the_weights_equal_those_of_the_textbook_loop(name, regime):
 
 @pytest.mark.parametrize(
     ("x", "training", "memory_mb"),
-    [(X, Training(weight_decay=0.1), 64), (normal(30, 12), Training(), 64), (X, Training(), 1e-4)],
+    [
+        (X, raw_training(weight_decay=0.1), 64),
+        (normal(30, 12), raw_training(), 64),
+        (X, raw_training(), 1e-4),
+    ],
     ids=["decay leaves the span", "many points", "past the budget"],
 )
 def test_it_stands_aside(x, training, memory_mb):

@@ -3,10 +3,10 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_serializer, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ntkvar.config.architectures import check_architecture
-from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
+from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings, SmallCount, Width
 
 Variant = Literal["plain", "c", "a", "i", "d"]
 Regime = Literal["gd", "sgd", "lin", "sgd-lin"]
@@ -25,9 +25,9 @@ class ModelSettings(Settings):
 
     architecture: Annotated[str, AfterValidator(check_architecture)]
     """`mlp`, `cnn`, `wrn`, `alexnet`, or your own factory as `module:function`."""
-    width: Count = 64
+    width: Width = 64
     """Units or channels a layer; for `wrn` the widening factor; for `alexnet` the first layer's."""
-    depth: Annotated[Count, Field(ge=2)] = 2
+    depth: Annotated[SmallCount, Field(ge=2)] = 2
     """Weight layers of `mlp`, `cnn` and `wrn`."""
     activation: Activation = "relu"
     """Activation of `mlp` and `cnn`."""
@@ -54,7 +54,7 @@ class Training(Settings):
     """`mse` is `(f − y)²` averaged over points and outputs."""
     target_scale: Positive = 1.0
     """Factor on the centred one-hot targets that `mse` makes of class labels."""
-    standardise_targets: bool = True
+    standardise_targets: bool = Field(default=True, exclude_if=bool)
     """Under `mse`, train on real-valued targets with each column at mean 0 and variance 1.
     Predictions are in the targets' own units; losses, `stop_loss` and `ridge` are not."""
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
@@ -66,7 +66,7 @@ class Training(Settings):
     half and again at three quarters."""
     step_factor: Annotated[Positive, Field(ge=1)] = 1.0
     """Take steps this many times larger, and divide `max_steps` by as much."""
-    warmup_steps: Annotated[Integer, Field(ge=0)] = 0
+    warmup_steps: Annotated[Integer, Field(ge=0, le=10**12)] = 0
     """Grow the steps, slowly at first, to `step_factor` times their size over this many steps."""
     momentum: Annotated[NonNegative, Field(lt=1)] = 0.9
     """Momentum, as in `torch.optim.SGD`; for Adam, its `β₁`."""
@@ -108,14 +108,6 @@ class Training(Settings):
         if self.fit_initial == "stopped" and not self.is_polynomial:
             raise ValueError(f"fit_initial: stopped {needs} at a constant rate")
         return self
-
-    @model_serializer(mode="wrap")
-    def _omit_later_defaults(self, dump: Any) -> Any:
-        # Settings are hashed and compared with stored ones, which may lack this field.
-        values = dump(self)
-        if self.standardise_targets:
-            values.pop("standardise_targets", None)
-        return values
 
     def identity(self, regression: bool, stops: bool = True) -> dict[str, Any]:
         """Return these settings for a key in the store, with each default that applies spelt out.

@@ -177,7 +177,7 @@ class Ensemble:
                 progress.report(len(members))
         self.members, self.classes, self.columns = members, classes, column_names(x)
         self.scaling = self.temperature = self._conformal = None
-        _warn_of_fits(self.fits)
+        warn_of_fits(self.fits)
         return self
 
     @plain_autograd()
@@ -334,8 +334,8 @@ def _beside(x: Any, result: Tensor) -> Tensor:
     return result.cpu() if given is None else result.to(given.device)
 
 
-def _warn_of_fits(fits: list[Fit]) -> None:
-    # Past the decorator of `fit`, to its caller.
+def warn_of_fits(fits: list[Fit]) -> None:
+    """Warn of members that did not converge, from a decorated function that the user called."""
     if losses := [fit.loss for fit in fits if fit.doubtful]:
         warnings.warn(
             f"{NEARLY_SINGULAR} This holds for {len(losses)} of {len(fits)} members, whose "

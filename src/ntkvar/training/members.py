@@ -62,6 +62,14 @@ class MemberRequest(NamedTuple):
     variant: Variant
     member: int
     training: Training
+    cell: tuple[int, int] | None = None
+    """In a crossed design of variant `d`, the indices of its initial function and of its batch
+    order. `member` then indexes only `θ_start`."""
+
+    @property
+    def slot(self) -> int:
+        """The index that decides its stack, and its place in that."""
+        return self.cell[0] if self.cell else self.member
 
     @property
     def starts_shared(self) -> bool:
@@ -145,8 +153,8 @@ class MemberTrainer:
         """
         requests = [MemberRequest(variant, index, training) for variant, index in wanted]
         for block in self.blocks(requests, regime):
-            for (variant, index, _), member in self.train_block(block, regime, checkpoint).items():
-                yield (variant, index), member
+            for one, member in self.train_block(block, regime, checkpoint).items():
+                yield (one.variant, one.member), member
 
     def blocks(self, wanted: Sequence[MemberRequest], regime: Regime) -> list[list[MemberRequest]]:
         """Return the members in the groups that are trained together. No bit depends on these."""
@@ -156,7 +164,8 @@ class MemberTrainer:
         def block_of(one: MemberRequest) -> Hashable:
             if _needs_no_steps(regime, one.training):
                 return one.member // LINEARISED_BLOCK
-            return one.variant, one.member // sizes[one.training], one.training
+            line = one.cell and (one.member, one.cell[1])
+            return one.variant, one.slot // sizes[one.training], one.training, line
 
         blocks: dict[Hashable, list[MemberRequest]] = {}
         for one in sorted(dict.fromkeys(wanted), key=lambda one: one.member):
@@ -185,13 +194,13 @@ class MemberTrainer:
             return {block[0]: self._member(first, Term(first.start, direction), fit)}
         # A stack always has its full size, and a member its own place. Copies fill the gaps.
         size = self._stack_size(regime, training)
-        places = {one.member % size: plan for one, plan in plans.items()}
+        places = {one.slot % size: plan for one, plan in plans.items()}
         starts = [(p.start, p.objective) for p in (places.get(at, first) for at in range(size))]
         trained = train_block(starts, rate, self._memory_mb, checkpoint)
         return {
             one: self._member(plan, Term(model), fit)
             for one, plan in plans.items()
-            for model, fit in [trained[one.member % size]]
+            for model, fit in [trained[one.slot % size]]
         }
 
     def assess(self, trained: dict[MemberRequest, Member]) -> dict[MemberRequest, Member]:
@@ -216,7 +225,12 @@ class MemberTrainer:
         return assessed
 
     def objective(
-        self, regime: Regime, index: int, training: Training, fixed: Sequence[Term] = ()
+        self,
+        regime: Regime,
+        index: int,
+        training: Training,
+        fixed: Sequence[Term] = (),
+        cell: tuple[int, int] | None = None,
     ) -> Objective:
         """Return what member `index` descends, on top of the `fixed` terms."""
         targets = self.targets(training)
@@ -224,7 +238,7 @@ class MemberTrainer:
             stop_loss = default_stop_loss(targets.values, targets.classes is not None, training)
             training = training.model_copy(update={"stop_loss": stop_loss})
         batch_size = training.batch_size if "sgd" in regime else None
-        batch_seed = derive_seed(self._seed, "batches", index)
+        batch_seed = derive_seed(self._seed, "batches", index, *(cell or ()))
         batches = Batches(self.x, batch_size, training.augment, batch_seed)
         # A kernel's right-hand side keeps the full precision, as the kernel does.
         precision = "float32" if "lin" in regime else training.precision
@@ -283,6 +297,8 @@ class MemberTrainer:
     def _plan(self, one: MemberRequest, regime: Regime) -> _Plan:
         fixed: list[Term] = []
         draws = recipe(one.variant, one.member)
+        if one.cell:
+            draws = draws._replace(initial=recipe("d", one.cell[0]).initial)
         initial_fit, start = None, self._start(one).model
         if draws.fitted:
             ((fixed, initial_fit),) = self._fitted_initial_functions([one])
@@ -293,7 +309,10 @@ class MemberTrainer:
         if "lin" not in regime:
             fixed = [] if draws.cancels else [*fixed, Term(start, sign=-1)]
         return _Plan(
-            start, fixed, initial_fit, self.objective(regime, one.member, one.training, fixed)
+            start,
+            fixed,
+            initial_fit,
+            self.objective(regime, one.member, one.training, fixed, one.cell),
         )
 
     def _fitted_initial_functions(self, same: list[MemberRequest]) -> list[tuple[list[Term], Fit]]:

@@ -59,6 +59,7 @@ class _Setup:
         points = fingerprint(task.x_train, task.y_train, len(task.classes))
         for spec in specs:
             settings = spec.model_dump(mode="json", exclude={"row", "data"})
+            settings["training"] = spec.training.identity(regression=not task.classes)
             key = fingerprint(settings, points, work.compute.seed)
             self._entries[spec.name], found = work.store.find(spec.name, key, maker, self._serves)
             self.missing += [] if found else [spec]
@@ -68,9 +69,8 @@ class _Setup:
         alike: dict[Hashable, dict[MemberRequest, MemberSpec]] = {}
         for spec in specs:
             kind = spec.regime, spec.training.loss, spec.training.precision
-            alike.setdefault(kind, {})[MemberRequest(spec.variant, spec.index, spec.training)] = (
-                spec
-            )
+            request = MemberRequest(spec.variant, spec.index, spec.training, spec.cell)
+            alike.setdefault(kind, {})[request] = spec
         for wanted in alike.values():
             first = next(iter(wanted.values()))
             with _naming([first]):
@@ -114,7 +114,8 @@ class _Setup:
         checkpoint = Checkpoint(work.store.folder / f"{name}.checkpoint", work.checkpoint_seconds)
         with _naming(specs), result_warnings() as warned:
             trainer = self._trainer(specs[0])
-            members = list(trainer.train_block(list(block), specs[0].regime, checkpoint).values())
+            trained = trainer.train_block(list(block), specs[0].regime, checkpoint)
+            members = list(trainer.assess(trained).values())
         remarks = [Note.of("text", text=text) for text in warned]
         for spec, member, entry in zip(specs, members, entries, strict=True):
             if work.keep_weights:

@@ -5,21 +5,24 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from ntkvar.config.base import Count, Settings, merge, suggest
+from ntkvar.config.base import Count, MediumCount, Settings, SmallCount, merge, suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import LARGEST_BLOCK, ModelSettings, Regime, Training, Variant
-from ntkvar.experiments.ensembles.demand import member_demand
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.runtime.contract import Experiment, Step
 
 Variants = Annotated[list[Variant], Field(min_length=1)]
-EnsembleSize = Annotated[Count, Field(ge=2)]
+EnsembleSize = Annotated[MediumCount, Field(ge=2)]
 Score = Literal[
     "variance", "probability_variance", "mutual_information", "entropy", "max_probability", "energy"
 ]
 
 METRIC_COLUMNS = ("variance", "accuracy", "rmse")
-TRAIN = Step("train_members", "ntkvar.experiments.ensembles.compute:train_members", member_demand)
+TRAIN = Step(
+    "train_members",
+    "ntkvar.experiments.ensembles.compute:train_members",
+    cost="ntkvar.experiments.ensembles.cost:members_cost",
+)
 
 
 class RowGroup(Settings):
@@ -35,10 +38,21 @@ class RowGroup(Settings):
     """Merged with the table's."""
     members: EnsembleSize
     """Size of an ensemble."""
-    repeats: Count
+    repeats: SmallCount
     """Independent ensembles."""
     score: Score = "variance"
-    """The score behind these rows' AUROCs."""
+    """The score behind these rows' AUROCs; by default the table's, or that of their loss."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_loss(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("score") is not None:
+            return values
+        training = values.get("training")
+        loss = (
+            training.get("loss") if isinstance(training, dict) else getattr(training, "loss", None)
+        )
+        return values | {"score": "probability_variance" if loss == "cross_entropy" else "variance"}
 
 
 class EnsembleTable(Experiment):
@@ -46,8 +60,6 @@ class EnsembleTable(Experiment):
 
     steps = (TRAIN,)
     report = "ntkvar.experiments.ensembles.report:write"
-    report_rule = "tabulate_ensembles"
-    timer = "ntkvar.experiments.ensembles.timing:table_jobs"
     merger = "ntkvar.experiments.ensembles.merge:merge_rows"
 
     kind: Literal["ensembles"] = "ensembles"
@@ -61,15 +73,16 @@ class EnsembleTable(Experiment):
     """A row for each, in each regime."""
     members: EnsembleSize = 5
     """Size of an ensemble."""
-    repeats: Count = 1
+    repeats: SmallCount = 1
     """Independent ensembles behind each mean and standard deviation."""
     regimes: dict[str, RowGroup] = Field(default_factory=dict, min_length=1)
     """A list of regimes (by default `[sgd]`), or a mapping from `regime` or `regime/tag` to what
     differs for its rows; `false` drops it."""
     members_per_job: Count = 10
     """Members that one job trains. Results do not depend on it."""
-    score: Score = "variance"
-    """What tells out-of-distribution points apart in the table's AUROCs."""
+    score: Score | None = None
+    """What tells out-of-distribution points apart in the table's AUROCs. By default `variance`
+    under `mse`, and `probability_variance` under `cross_entropy`."""
     show_variance: bool = True
     """Whether the table has the column `variance`."""
     bold_below_p: Annotated[float, Field(gt=0, lt=1)] | None = None
