@@ -60,7 +60,8 @@ def test_files_from_a_spreadsheet_give_the_same_bytes(command):
 
 
 def test_text_columns_are_left_out_with_a_note_and_others_on_request(command):
-    train = TRAIN.assign(remark="checked", day="2024-01-02")
+    days = [f"2024-01-{day:02}" for day in range(1, 31)]
+    train = TRAIN.assign(remark="checked", day=days)
     with pytest.raises(InputError, match="row 2, column 'day'"):
         command(train=train)
     result = command("--ignore", "Day", train=train)
@@ -107,17 +108,59 @@ def test_a_column_in_which_the_queries_lie_far_outside_is_named_once(command):
     assert "Warning" not in command().err
 
 
+def predictions(result):
+    return pd.read_csv(io.StringIO(result.out))["prediction"].to_numpy()
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        ["wood", "steel", "stainless steel"],
+        [True, False],
+        ["yes", "no"],
+        ["x", ""],
+        ["AA", "Aa", "aa"],
+        ["18-25", "26-35", "65+"],
+        ["None", "NA", "average"],
+        [f"site {letter}" for letter in "abcdefghijklmnopqrst"],
+    ],
+)
+def test_categories_and_booleans_are_inputs(command, kinds):
+    rng = np.random.default_rng(0)
+    codes, load = rng.permutation(300) % len(kinds), rng.random(300).round(4)
+    effects = 5 * rng.permutation(len(kinds)) / (len(kinds) - 1)
+    y = (effects[codes] + load + 0.05 * rng.normal(size=300)).round(4)
+    train = pd.DataFrame({"kind": np.array(kinds)[codes], "load": load, "y": y})
+    result = command(train=train, new=pd.DataFrame({"load": 0.25, "kind": kinds}))
+    np.testing.assert_allclose(predictions(result), effects + 0.25, atol=0.2)
+    assert f"'kind' is read as {len(kinds)} categories" in result.err
+
+
+def test_categories_alone_are_inputs_and_codes_are_categories_on_request(command):
+    train = pd.DataFrame({"size": ["10 mg", "2 mg", "5 mg"] * 10, "code": [7, 8, 9] * 10})
+    train["y"] = np.tile([4, 0, 2], 10) + TRAIN["a"] / 10
+    for name, options in (("size", []), ("code", ["--categorical", "code"])):
+        result = command(*options, train=train[[name, "y"]], new=train[[name]][:3])
+        np.testing.assert_allclose(predictions(result), [4.05, 0.05, 2.05], atol=0.1)
+
+
+def test_an_unseen_category_is_refused_with_its_row(command):
+    train = TRAIN.assign(material=["wood", "steel"] * 15)
+    with pytest.raises(InputError, match=r"new.csv, row 3, column 'material'.*'stel'.*'steel'"):
+        command(train=train, new=NEW.assign(material=["wood", "stel"]))
+
+
 def test_a_closing_row_of_sums_is_refused(command):
     train = pd.concat([TRAIN, TRAIN.sum().to_frame().T]).assign(who=["a"] * 30 + ["合計"])
     with pytest.raises(InputError, match="row 32: its numbers are the sums"):
-        command(train=train)
+        command("--ignore", "who", train=train)
 
 
 @pytest.mark.parametrize(
     ("options", "files", "message"),
     [
-        ([], {"new": NEW[["a"]]}, "new.csv, row 1: the header has no column 'größe'"),
-        ([], {"train": TRAIN[["y"]]}, "no numbers to predict 'y' from"),
+        ([], {"new": NEW[["a"]]}, "new.csv, row 1: the header has no column 'größe'.*--ignore"),
+        ([], {"train": TRAIN[["y"]]}, "no numbers or categories to predict 'y' from"),
         ([], {"train": TRAIN[:2]}, "at least 3 rows"),
         (["--level", "95"], {}, "such as 0.95"),
         (["--ridge", "-1"], {}, "ridge"),

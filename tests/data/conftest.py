@@ -36,8 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         else:
             reply(self)
 
-    def answer(self, body, **headers):
-        self.send_response(200)
+    def answer(self, body, status=200, **headers):
+        self.send_response(status)
         for key, value in ({"Content_Length": len(body)} | headers).items():
             if value is not None:
                 self.send_header(key.replace("_", "-"), str(value))

@@ -12,9 +12,9 @@ import pytest
 
 from ntkvar import progress
 from ntkvar.data import download as downloading
-from ntkvar.data import limits
-from ntkvar.data.archives import file_md5
+from ntkvar.data import files as file_limits
 from ntkvar.data.download import download
+from ntkvar.data.files import file_md5
 from ntkvar.errors import DataError, NtkvarError, TooLargeError
 
 CONTENT = gzip.compress(np.random.default_rng(0).bytes(300_000))
@@ -52,6 +52,43 @@ def test_a_passing_failure_is_retried(failure, fetch, server, target):
     assert fetch() == CONTENT
     assert len(server.requested) == 3
     assert leftovers(target) == ["a.gz"]
+
+
+def in_pieces(length, starts):
+    """A server that honours ranges, and is cut off after `length` bytes of each answer."""
+
+    def reply(handler):
+        start = int(handler.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        starts.append(start)
+        if start >= len(CONTENT):
+            return handler.send_error(416)
+        piece, status = CONTENT[start : start + length], 206 if start else 200
+        return handler.answer(piece, status, Content_Length=len(CONTENT) - start)
+
+    return reply
+
+
+def test_a_download_that_is_cut_off_resumes_for_as_long_as_it_advances(fetch, server, target):
+    server.files["/one/a.gz"] = in_pieces(2**16, starts := [])
+    assert fetch() == CONTENT
+    assert starts == list(range(0, len(CONTENT), 2**16))
+    assert leftovers(target) == ["a.gz"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "expected"),
+    [(CONTENT[:1000], [1000]), (CONTENT, [len(CONTENT)]), (bytes(1000), [1000, 0])],
+    ids=["part", "whole", "damaged"],
+)
+def test_the_next_run_continues_a_partial_file(kept, expected, fetch, server, target):
+    server.first_replies["/one/a.gz"] = [cut_short, 503, 503, 503]
+    with pytest.raises(DataError, match="HTTP 503"):
+        fetch()
+    (partial,) = target.parent.glob(".*partial*")
+    partial.write_bytes(kept)
+    server.files["/one/a.gz"] = in_pieces(len(CONTENT), starts := [])
+    download(target, [f"{server.url}/one/"], MD5, checksum=file_md5, advice="")
+    assert (target.read_bytes(), starts) == (CONTENT, expected)
 
 
 def test_a_server_that_stalls_is_given_up_on(fetch, server, monkeypatch):
@@ -92,7 +129,7 @@ def test_a_corrupt_file_in_the_cache_is_fetched_again(fetch, target):
 
 @pytest.mark.parametrize("length", [2000, None])
 def test_a_download_past_the_limit_is_refused(length, fetch, server, target, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_OFFICIAL_BYTES", 1000)
+    monkeypatch.setattr(file_limits, "MAX_OFFICIAL_BYTES", 1000)
     server.files["/one/a.gz"] = lambda handler: handler.answer(bytes(2000), Content_Length=length)
     with pytest.raises(TooLargeError, match=r"a\.gz"):
         fetch()

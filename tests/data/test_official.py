@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.config.data import DatasetSource
-from ntkvar.data import limits
-from ntkvar.data.formats import parse_idx
+from ntkvar.data import files as file_limits
+from ntkvar.data.official import parse_idx
 from ntkvar.data.prepare import local_files
 from ntkvar.errors import DataError, TooLargeError
+from tests.data.words import sentences
 
 NAMES = "mnist fashion_mnist kmnist emnist cifar10 cifar100 svhn lsun tin isun".split()  # noqa: SIM905
 
@@ -110,7 +111,7 @@ def test_members_that_point_outside_an_archive_are_neither_written_nor_used(mini
 def test_an_archive_is_read_only_up_to_the_limit(name, miniature, monkeypatch):
     mini = miniature(name)
     (path,) = mini.place(mini.downloads)
-    monkeypatch.setattr(limits, "MAX_OFFICIAL_BYTES", 10_000)
+    monkeypatch.setattr(file_limits, "MAX_OFFICIAL_BYTES", 10_000)
     with pytest.raises(TooLargeError, match=path.name):
         mini.prepare()
 
@@ -118,7 +119,7 @@ def test_an_archive_is_read_only_up_to_the_limit(name, miniature, monkeypatch):
 def test_a_small_file_that_decompresses_past_the_limit_is_refused(miniature, monkeypatch):
     mini = miniature("mnist")
     mini.place(dict.fromkeys(mini.downloads, gzip.compress(bytes(100_000))))
-    monkeypatch.setattr(limits, "MAX_OFFICIAL_BYTES", 10_000)
+    monkeypatch.setattr(file_limits, "MAX_OFFICIAL_BYTES", 10_000)
     with pytest.raises(TooLargeError, match="t10k-images"):
         mini.prepare()
 
@@ -129,7 +130,7 @@ def test_a_npz_stands_for_a_split_and_says_when_it_is_only_a_part(miniature, ser
     np.savez(path, images=mini.images[:12].transpose(0, 2, 3, 1), labels=np.arange(12) % 10)
     dataset = mini.prepare()
     np.testing.assert_array_equal(dataset.inputs, mini.images[:12])
-    assert "The test split has 12 images here, and officially 20." in dataset.notes
+    assert "The test split has 12 images here, and officially 20." in sentences(dataset)
     assert local_files("cifar10", "test", mini.source, mini.data_dir) == [path]
     assert server.requested == []
 

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.config.data import DatasetSource
-from ntkvar.data import limits
+from ntkvar.data import files as file_limits
 from ntkvar.data.labels import read_targets
 from ntkvar.data.prepare import local_files
 from ntkvar.errors import DataError, InputError, TooLargeError
+from tests.data.words import sentences
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (60, 3, 6, 5), np.uint8)
 LABELS = np.arange(60) % 12
@@ -60,7 +61,7 @@ def test_pixels_that_are_no_bytes_keep_their_precision_and_the_scale_is_recorded
         np.save("a.npy", stored)
         dataset = own(test="a.npy")
         np.testing.assert_allclose(dataset.inputs, expected, rtol=1e-6, strict=True)
-        assert note in "".join(dataset.notes) if note else not dataset.notes
+        assert note in "".join(sentences(dataset)) if note else not sentences(dataset)
 
 
 def test_layout_settles_an_unclear_shape(own):
@@ -156,7 +157,9 @@ def test_a_share_of_each_class_is_held_out_when_there_is_no_test_split(own):
     assert sorted([*train.inputs[:, 0], *test.inputs[:, 0]]) == list(range(60))
     np.testing.assert_array_equal(test.targets, test.inputs[:, 0] % 12)
     assert np.bincount(test.targets).tolist() == [2] * 12
-    assert test.notes == ["24 of 60 points are held out as the test split (holdout 0.4, seed 0)."]
+    assert sentences(test) == [
+        "24 of 60 points are held out as the test split (holdout 0.4, seed 0)."
+    ]
     assert not np.array_equal(own(train="a.npz", holdout=0.4, holdout_seed=1).inputs, test.inputs)
 
 
@@ -186,7 +189,9 @@ def test_bad_arrays_are_explained(arrays, message, own):
     ("entry", "message"),
     [
         ({"train": "absent.npz"}, r"mes données/absent\.npz, does not exist"),
-        ({"train": "a.csv"}, r"a\.csv is not a \.npz"),
+        ({"train": "a.xlsx"}, r"a\.xlsx is not a \.csv, \.npz"),
+        ({"train": "labelled.npz", "target": "y"}, "not a CSV file, so drop `target`"),
+        ({"train": "labelled.npz", "test": "labelled.npz"}, "the same as its train split"),
         ({"test": "labelled.npz"}, "needs a `train` path"),
         ({"train": "bare.npy"}, "train split has no labels"),
         ({"train": "labelled.npz", "test": "values.npz"}, "class labels in its train split"),
@@ -200,7 +205,7 @@ def test_bad_arrays_are_explained(arrays, message, own):
     ],
 )
 def test_bad_entries_are_explained(entry, message, own_task):
-    Path("a.csv").write_text("1,2\n")
+    Path("a.xlsx").write_text("1,2\n")
     np.save("bare.npy", TABLE)
     np.savez("labelled.npz", x=TABLE, y=LABELS)
     np.savez("values.npz", x=TABLE, y=TABLE[:, 0])
@@ -238,7 +243,7 @@ def test_a_truncated_file_is_named(name, save, length, own):
 
 @pytest.mark.parametrize(("count", "entry"), [(60, {}), (1, {"image_size": 100})])
 def test_arrays_past_the_limit_are_refused(count, entry, own, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_OWN_BYTES", 1000)
+    monkeypatch.setattr(file_limits, "MAX_OWN_BYTES", 1000)
     np.savez_compressed("a.npz", x=IMAGES[:count])
     with pytest.raises(TooLargeError, match=r"a\.npz"):
         own(test="a.npz", **entry)
@@ -257,7 +262,7 @@ def dim(peak, dtype=np.float32):
         (dim(255), dim(255) - 3, 255),
         (dim(255), dim(260), 255),
         (dim(255, np.uint8), dim(31), 255),
-        (dim(4095, np.uint16), dim(200, np.uint16), 65535),
+        (dim(8200, np.uint16), dim(257, np.uint16), 65535),
     ],
 )
 def test_the_training_images_decide_the_scale_of_all_sets(train, test, white, own_task):
@@ -265,12 +270,12 @@ def test_the_training_images_decide_the_scale_of_all_sets(train, test, white, ow
     task = own_task(train="a.npz", test="a.npz")
     peaks = [task.x_train.max(), task.x_test.max()]
     np.testing.assert_allclose(peaks, [train.max() / white, test.max() / white], rtol=1e-6)
-    (note,) = (note for note in task.notes if f"up to {test.max():g} " in note)
+    (note,) = (note for note in sentences(task) if f"up to {test.max():g} " in note)
     assert ("as they are" if white == 1 else f"divided by {white}") in note
 
 
 def test_sets_that_are_plainly_on_different_scales_keep_them(own_task):
-    np.savez("a.npz", x_train=dim(1), y_train=LABELS, x_test=dim(255), y_test=LABELS)
+    np.savez("a.npz", x_train=dim(1), y_train=LABELS, x_test=dim(255)[::-1], y_test=LABELS)
     task = own_task(train="a.npz", test="a.npz")
     assert task.x_train.max() == task.x_test.max() == 1
 
@@ -283,21 +288,41 @@ def test_a_stated_white_level_decides(own_task):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
-def test_columns_that_float32_cannot_hold_get_a_warning(dtype, own_task):
+def test_columns_that_float32_cannot_hold_are_refused(dtype, own_task):
     seconds = np.arange(60, dtype=dtype)
     x = np.stack([seconds, seconds * 0 + 123_456_789, seconds + 1_700_000_000], axis=1)
-    np.savez("a.npz", x=x, y=x[:, 2])
-    warnings = [note for note in own_task(train="a.npz", task="regression").notes if "Warn" in note]
-    assert "rounds column 0 of the targets by up to 59" in warnings[0]
-    assert "rounds column 2 of the inputs by up to 59" in warnings[1]
-    np.savez("a.npz", x=x[:, :2] / 7, y=x[:, 0] / 7)
-    assert not [note for note in own_task(train="a.npz").notes if "Warn" in note]
+    for arrays, message in [
+        ({"x": x[:, :2], "y": x[:, 2]}, "column 0 of 'y' in a.npz by up to 59"),
+        ({"x": x, "y": x[:, 0]}, "column 2 of 'x' in a.npz by up to 59"),
+    ]:
+        np.savez("a.npz", **arrays)
+        with pytest.raises(DataError, match=f"{message}.*Subtract its mean"):
+            own_task(train="a.npz", task="regression")
+    nearly_constant = np.where(seconds % 2, 0.3, 0.1 + 0.2)
+    np.savez("a.npz", x=np.c_[x[:, :2] / 7, nearly_constant], y=x[:, 0] / 7)
+    assert own_task(train="a.npz").x_train.shape == (48, 3)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "message"),
+    [
+        (dim(4095, np.uint16), dim(4000, np.uint16), "reach 4095, which is on no usual scale"),
+        (dim(1000), dim(900), "reach 1000, which is on no usual scale"),
+        (dim(1), dim(1000), "run from 0 to 1000, and the training images' from 0 to 1"),
+        (dim(4) - 2, dim(255, np.uint8), "run from 0 to 1, and the training images' from -2 to 2"),
+    ],
+)
+def test_pixels_on_an_unknown_scale_need_a_white_level(train, test, message, own_task):
+    np.savez("a.npz", x_train=train, y_train=LABELS, x_test=test, y_test=LABELS)
+    with pytest.raises(DataError, match=f"{message}.*`white_level`"):
+        own_task(train="a.npz", test="a.npz")
+    assert own_task(train="a.npz", test="a.npz", white_level=1).x_train.max() == train.max()
 
 
 def test_test_points_in_other_units_get_a_note_and_one_line_in_the_log(own_task, caplog):
     x = np.linspace(1, 2, 120).reshape(60, 2)
     np.savez("a.npz", x_train=x, y_train=LABELS, x_test=x * [2, 1000], y_test=LABELS)
     for _ in range(2):
-        (note,) = own_task(train="a.npz", test="a.npz").notes
+        (note,) = sentences(own_task(train="a.npz", test="a.npz"))
     assert "feature 1 runs from 1008 to 2000 here, far outside" in note
     assert caplog.messages == [note]

@@ -1,6 +1,7 @@
 import struct
 import unicodedata
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 from PIL import ExifTags, Image
 
 from ntkvar.config.data import DatasetSource, DataSettings
-from ntkvar.data import limits
+from ntkvar.data import files as file_limits
 from ntkvar.data.prepare import local_files
 from ntkvar.data.task import make_task
 from ntkvar.errors import DataError, TooLargeError
+from tests.data.words import sentences
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 5, 3), np.uint8)
 GREY = COLOUR[..., 0]
@@ -41,10 +43,13 @@ def test_subfolders_are_classes_and_litter_is_passed_over(own):
 
 def test_a_flat_folder_has_no_labels_and_other_files_are_reported(own):
     put("set/a.png")
-    put("set/b.heic", b"unreadable")
+    put("set/b.txt", b"a remark")
     dataset = own(test="set")
     assert (len(dataset.inputs), dataset.targets) == (1, None)
-    assert dataset.notes == ["Left out 1 file(s) that are no images, such as b.heic."]
+    assert sentences(dataset) == ["Left out 1 file(s) that are no images, such as b.txt."]
+    put("set/c.HEIC", b"a photograph")
+    with pytest.raises(DataError, match=r"such as c\.HEIC\. Convert them"):
+        own(test="set")
 
 
 def test_grey_images_read_alike_in_every_mode(own):
@@ -82,7 +87,7 @@ def test_mixed_sizes_take_the_commonest_or_the_one_asked_for(own):
         put(f"set/{name}.png", np.full(shape, 77, np.uint8))
     dataset = own(test="set")
     np.testing.assert_array_equal(dataset.inputs, np.full((3, 1, 6, 5), 77))
-    assert dataset.notes == ["1 of 3 images were resized to 6×5."]
+    assert sentences(dataset) == ["1 of 3 images were resized to 6×5."]
     assert own(test="set", image_size=[4, 8]).inputs.shape == (3, 1, 4, 8)
 
 
@@ -138,7 +143,7 @@ def test_linked_folders_are_followed_but_not_round_a_loop(own):
 
 
 def test_a_folder_past_the_limit_is_refused_until_it_is_shrunk(own, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_OWN_BYTES", 50)
+    monkeypatch.setattr(file_limits, "MAX_OWN_BYTES", 50)
     put("set/a.png")
     with pytest.raises(TooLargeError, match="smaller `image_size`"):
         own(test="set")
@@ -157,10 +162,11 @@ def test_a_tiff_is_turned_as_a_png_is(orientation, pixels, own):
     assert png.shape[1:] == ((5, 6) if orientation > 4 else (6, 5))
 
 
-def test_twelve_bits_get_a_note_until_the_white_level_is_stated(own):
+def test_twelve_bits_are_refused_until_the_white_level_is_stated(own):
     put("set/a.png", GREY)
     put("set/b.tif", (GREY * (4095 / 255)).round().astype(np.uint16))
-    assert "divided by 65535. For another scale, set `white_level`" in own(test="set").notes[0]
+    with pytest.raises(DataError, match=r"nearly black\. Set `white_level`"):
+        own(test="set")
     dataset = own(test="set", white_level=4095)
     np.testing.assert_array_equal(dataset.inputs[:, 0], [GREY, GREY])
     assert dataset.notes == []
@@ -177,9 +183,12 @@ def deep_colour_png(pixels):
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
 
 
-def test_twelve_bits_a_colour_get_a_note_and_never_lose_a_stated_scale(own):
+def test_sixteen_bits_a_colour_get_a_note_and_never_lose_a_stated_scale(own):
     put("set/a.png", deep_colour_png(COLOUR.astype(np.uint16) * 16))
-    assert "divided by 65535" in own(test="set").notes[0]
+    with pytest.raises(DataError, match="nearly black"):
+        own(test="set")
+    put("set/a.png", deep_colour_png(COLOUR.astype(np.uint16) * 257))
+    assert "divided by 65535" in sentences(own(test="set"))[0]
     with pytest.raises(DataError, match=r"a\.png: only the top 8 .* \.npz"):
         own(test="set", white_level=4095)
 
@@ -189,6 +198,7 @@ def test_an_array_follows_the_stated_scale_of_the_training_folder(own):
         put(f"set/{name}/0.tif", (GREY * (4095 / 255)).round().astype(np.uint16))
     np.save("other.npy", np.full((2, 6, 5), 2000, np.uint16))
     train = own("train", train="set", test="set", white_level=4095)
-    datasets = {("a", "train"): train, ("a", "test"): train, ("b", "test"): own(test="other.npy")}
+    test = replace(train, inputs=255 - train.inputs)
+    datasets = {("a", "train"): train, ("a", "test"): test, ("b", "test"): own(test="other.npy")}
     task = make_task(DataSettings(train="a", ood=["b"]), datasets, seed=0)
     np.testing.assert_allclose(task.ood["b"], 2000 / 4095, rtol=1e-6)

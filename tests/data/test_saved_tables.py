@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ntkvar.cli import pnc
-from ntkvar.data.spreadsheet.summaries import find_summary
+from ntkvar.data.csv_numbers import find_summary
 from ntkvar.errors import InputError
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -96,15 +96,17 @@ def test_a_saved_table_reads_as_the_clean_one_or_is_refused(damaged, tmp_path):
         train.write_bytes(style.save([*style.inputs, style.target, "remark"], rows))
         new.write_bytes(style.save(style.inputs, [row[:2] for row in cells[12:]]))
         words = [str(train), "--predict", str(new), "--target", style.target, "--ignore", "remark"]
+        if style.encoding not in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"):
+            words += ["--encoding", style.encoding]
         try:
-            inputs, table, sheet, queries = pnc._read_tables(parser.parse_args(words))
+            columns, inputs, targets, sheet, queries = pnc._read_tables(parser.parse_args(words))
         except InputError:
             if not damaged:
                 raise
             refused += 1
             continue
-        order = [style.inputs.index(name) for name in inputs]
-        assert table.tolist() == values[:12, [*order, 2]].tolist(), seed
+        order = [style.inputs.index(name) for name in columns.features]
+        assert np.c_[inputs, targets].tolist() == values[:12, [*order, 2]].tolist(), seed
         assert queries.tolist() == values[12:, order].tolist(), seed
         assert len(order) == 2
         assert not sheet.gaps()

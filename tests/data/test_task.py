@@ -9,7 +9,9 @@ from ntkvar.config.data import DataSettings
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
 from ntkvar.errors import DataError, InputError
+from ntkvar.notes import Note
 from ntkvar.storage import save_arrays
+from tests.data.words import sentences
 
 
 def numbered(name, count, shape=(3, 4, 4)):
@@ -43,7 +45,7 @@ def test_by_default_every_point_is_used_with_its_label_and_divided_by_255():
         assert sorted(indices(x)) == list(range(len(dataset.inputs)))
         np.testing.assert_allclose(x, dataset.inputs[indices(x)] / 255, rtol=1e-6)
         np.testing.assert_array_equal(y, dataset.targets[indices(x)])
-    assert (len(made.ood["other"]), made.notes, made.stand_in) == (80, [], False)
+    assert (len(made.ood["other"]), sentences(made), made.stand_in) == (80, [], False)
 
 
 @given(st.integers(1, 25), st.integers(0, 25), st.sampled_from([None, ["b", "a"]]), st.integers())
@@ -92,6 +94,21 @@ def test_every_set_is_standardised_by_the_training_points_channels():
         np.testing.assert_allclose(pick(scaled), (pick(plain) - mean) / std, atol=1e-5)
 
 
+def test_per_image_removes_each_images_brightness_and_contrast():
+    images = SETS["other", "test"].inputs / np.float32(255)
+    images[0] = 0.5
+    faint = Dataset("other", 0.1 * images + 0.4)
+    made, made_faint = (
+        task(sets={("other", "test"): other}, ood=["other"], standardise="per_image")
+        for other in (Dataset("other", images), faint)
+    )
+    np.testing.assert_allclose(made_faint.ood["other"], made.ood["other"], atol=1e-4)
+    np.testing.assert_allclose(made.x_train.mean(axis=(1, 2, 3)), 0, atol=1e-6)
+    np.testing.assert_allclose(made.x_test.std(axis=(1, 2, 3)), 1, rtol=1e-5)
+    assert sum(not image.any() for image in made.ood["other"]) == 1
+    assert made.scaling == "per_image"
+
+
 def test_a_constant_feature_is_only_centred():
     table = Dataset("main", np.full((7, 2), 0.1, np.float32), np.ones((7, 1), np.float32))
     sets = {("main", "train"): table, ("main", "test"): replace(table, inputs=table.inputs + 1)}
@@ -99,6 +116,8 @@ def test_a_constant_feature_is_only_centred():
     np.testing.assert_allclose(made.x_train, 0, atol=1e-7)
     np.testing.assert_allclose(made.x_test, 1, atol=1e-6)
     assert (table.inputs == np.float32(0.1)).all()
+    with pytest.raises(InputError, match="no images, so `per_image`"):
+        task(sets=sets, standardise="per_image")
 
 
 def test_the_orientation_of_emnist_is_a_recorded_setting():
@@ -106,8 +125,8 @@ def test_the_orientation_of_emnist_is_a_recorded_setting():
     upright = task(ood=["emnist", "other"], emnist_orientation="upright")
     np.testing.assert_array_equal(upright.ood["emnist"], stored.ood["emnist"].swapaxes(2, 3))
     np.testing.assert_array_equal(upright.ood["other"], stored.ood["other"])
-    assert stored.notes == ["emnist: Left transposed, as its files hold it."]
-    assert upright.notes == ["emnist: Turned upright."]
+    assert sentences(stored) == ["emnist: Left transposed, as its files hold it."]
+    assert sentences(upright) == ["emnist: Turned upright."]
 
 
 def test_a_skipped_set_is_left_out_unless_it_is_trained_on():
@@ -120,14 +139,15 @@ def test_an_ood_set_takes_the_training_sets_channels_and_size():
     grey = Dataset("grey", np.full((5, 1, 9, 6), 51, np.uint8))
     made = task(sets={("grey", "test"): grey}, ood=["grey"])
     np.testing.assert_allclose(made.ood["grey"], np.full((5, 3, 4, 4), 0.2), rtol=1e-6)
-    assert made.notes == ["grey: Converted from 1×9×6 to 3×4×4."]
+    assert sentences(made) == ["grey: Converted from 1×9×6 to 3×4×4."]
 
     red = np.zeros((5, 3, 8, 8), np.float32)
     red[:, 0] = 1
-    sets = {("main", split): numbered("main", 8, (1, 4, 4)) for split in ("train", "test")}
+    sets = {
+        ("main", split): numbered("main", n, (1, 4, 4)) for split, n in (("train", 8), ("test", 4))
+    }
     made = task(sets=sets | {("red", "test"): Dataset("red", red)}, ood=["red"])
     np.testing.assert_allclose(made.ood["red"], np.full((5, 1, 4, 4), 0.299), rtol=1e-6)
-    assert "main: The test split is the same as the train split." in made.notes
 
 
 def test_points_that_are_no_images_must_have_the_training_shape():
@@ -137,16 +157,24 @@ def test_points_that_are_no_images_must_have_the_training_shape():
 
 
 def test_a_task_says_when_its_data_are_partial_or_stand_in():
-    part = replace(SETS["main", "train"], notes=["A part."])
+    part = replace(SETS["main", "train"], notes=[Note.of("unverified", file="a.npz")])
     other = replace(SETS["other", "test"], stand_in=True, origin="Stand-in: noise.")
     made = task(sets={("main", "train"): part, ("other", "test"): other}, ood=["other"])
     assert made.stand_in
-    assert made.notes == ["main: A part.", "other: Stand-in: noise."]
+    assert sentences(made) == [
+        "main: Read from a.npz, which no official checksum covers.",
+        "other: Stand-in: noise.",
+    ]
 
 
 @pytest.mark.parametrize("targets", [None, SETS["main", "test"].targets])
 def test_a_dataset_survives_saving(targets, tmp_path):
-    dataset = replace(SETS["main", "test"], name="50% <b>_é", targets=targets, notes=["A note."])
+    dataset = replace(
+        SETS["main", "test"],
+        name="50% <b>_é",
+        targets=targets,
+        notes=[Note.of("converted", before=(1, 2), after=(3, 4))],
+    )
     dataset.save(tmp_path / "set.npz")
     np.testing.assert_equal(asdict(Dataset.load(tmp_path / "set.npz")), asdict(dataset))
 

@@ -1,26 +1,22 @@
 """Predict a column of a CSV file, with an interval."""
 
 import argparse
-import codecs
 import sys
 import warnings
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
-
-from ntkvar.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ntkvar.data.spreadsheet.sheet import Sheet
-
-MAX_PREDICTED_ROWS = 1_000_000
+    from ntkvar.data.csv_columns import Columns
+    from ntkvar.data.csv_file import Sheet
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `ntkvar pnc`."""
     add = parser.add_argument
-    add("train", metavar="TRAIN.csv", help="rows of numbers under a header")
+    add("train", metavar="TRAIN.csv", help="numbers and categories under a header")
     add("--target", required=True, metavar="COLUMN", help="column to predict from all the others")
     add("--predict", required=True, metavar="NEW.csv", help="rows to predict, with the same inputs")
     add(
@@ -29,6 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="COLUMN",
         help="column that is no input, such as a date or an ID; may be repeated",
+    )
+    add(
+        "--categorical",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="column to read as categories, such as numeric codes; may be repeated",
     )
     add("--level", type=float, default=0.95, help="level of the interval (default: %(default)s)")
     add(
@@ -45,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--delimiter",
-        type=lambda text: {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text),
+        type=_delimiter,
         choices=list("\t;,| "),
         metavar="CHARACTER",
         help="delimiter of both files: , ; | tab or space (default: the one in the header)",
@@ -59,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ntkvar.pnc.intervals import check_level
 
     check_level(arguments.level)
-    inputs, table, new, queries = _read_tables(arguments)
+    columns, inputs, targets, new, queries = _read_tables(arguments)
 
     # Only now: scikit-learn takes a second to load, and a fault in a file needs none of it.
     import pandas as pd
@@ -67,10 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
     from ntkvar.pnc.regressor import PNCRegressor
 
     regressor = PNCRegressor(ridge=arguments.ridge, random_state=arguments.seed)
-    x, x_new = (pd.DataFrame(values, columns=inputs) for values in (table[:, :-1], queries))
+    x, x_new = (pd.DataFrame(values, columns=columns.features) for values in (inputs, queries))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        predictions = regressor.fit(x, table[:, -1]).predict(x_new)
+        predictions = regressor.fit(x, targets).predict(x_new)
         ends = regressor.predict_interval(x_new, arguments.level, observation=arguments.observation)
     lines = dict.fromkeys(gaps := new.gaps(), ",,")
     for row, *values in zip(new.body, predictions, *ends, strict=True):
@@ -85,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         _note(f"Leaving out {copies:,} row(s) that are copies of others.")
     covered = "a new observation" if arguments.observation else "the regression function"
     _note(
-        f"Fitted {len(table) - copies:,} rows on {', '.join(inputs)} with ridge "
+        f"Fitted {len(targets) - copies:,} rows on {', '.join(columns.required)} with ridge "
         f"{regressor.ridge_:.3g}. The intervals are for {covered}, at level {arguments.level:g}."
     )
     return 0
@@ -93,46 +96,39 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read_tables(
     arguments: argparse.Namespace,
-) -> tuple[list[str], "np.ndarray", "Sheet", "np.ndarray"]:
-    """Return the inputs' names, the training table with the target last, and what to predict."""
+) -> tuple["Columns", "np.ndarray", "np.ndarray", "Sheet", "np.ndarray"]:
+    """Return the input columns, the training inputs and targets, and the table to predict."""
     from ntkvar.config.regressor import MAX_ROWS
-    from ntkvar.data.spreadsheet.sheet import Sheet, read_numbers
-    from ntkvar.data.spreadsheet.summaries import find_summary
-    from ntkvar.data.spreadsheet.text import name_key
+    from ntkvar.data.csv_columns import Columns
+    from ntkvar.data.csv_file import CsvOptions, Sheet
+    from ntkvar.data.notes import WORDING
 
-    read = partial(Sheet.read, encoding=arguments.encoding, delimiter=arguments.delimiter)
-    no_inputs = [arguments.target, *arguments.ignore]
-    train = read(arguments.train, no_inputs, max_rows=MAX_ROWS)
-    taken = {train.position(name) for name in no_inputs}
-    # In a fixed order, so that the order of the columns does not even change the rounding.
-    others = sorted((n for n in train.names if train.position(n) not in taken), key=name_key)
-    inputs = [name for name in others if not train.is_text(name)]
-    for name in others:
-        if name not in inputs:
-            _note(f"Leaving out the column '{name}', which holds no numbers.")
-    if not inputs:
-        raise InputError(f"{arguments.train} has no numbers to predict '{arguments.target}' from.")
-    columns = [*inputs, arguments.target]
-    try:
-        new = read(arguments.predict, inputs, max_rows=MAX_PREDICTED_ROWS)
-    except InputError:
-        train.readings(columns, arguments.decimal)  # The cause may lie here: a date among them.
-        raise
-    table, queries = read_numbers([(train, columns), (new, inputs)], arguments.decimal)
-    if (at := find_summary(table)) is not None:
-        raise train.error(
-            train.body[at],
-            "its numbers are the sums or means of other rows. Delete it and any like it or, if "
-            "it is an observation, move it to another place in the table.",
-        )
-    return inputs, table, new, queries
+    options = CsvOptions(arguments.encoding, arguments.delimiter, arguments.decimal)
+    target, ignore, categorical = [arguments.target], arguments.ignore, arguments.categorical
+    train = Sheet.read(arguments.train, [*target, *ignore, *categorical], options, MAX_ROWS)
+    columns, notes = Columns.infer(train, target, ignore, categorical)
+    for note in notes:
+        _note(note.sentence(WORDING))
+    new = Sheet.read(arguments.predict, columns.required, options)
+    if not columns.style.mark and (style := new.style(columns.numeric)).mark:
+        columns = replace(columns, style=style)
+    inputs, targets = columns.encode_labelled(train, target)
+    return columns, inputs, targets[:, 0], new, columns.encode(new)[0]
+
+
+def _delimiter(text: str) -> str:
+    from ntkvar.config.data import delimiter_named
+
+    return delimiter_named(text)
 
 
 def _encoding(name: str) -> str:
+    from ntkvar.config.data import encoding_named
+
     try:
-        return codecs.lookup(name).name
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"no encoding is named '{name}'") from None
+        return encoding_named(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _ridge(text: str) -> float | str:

@@ -1,15 +1,34 @@
 """Where each data set comes from, and which of its points an experiment uses."""
 
+import codecs
 from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ntkvar.config.base import Count, Integer, Positive, Settings
 
 Split = Literal["train", "test"]
 Layout = Literal["auto", "channels_first", "channels_last", "raw"]
+Mark = Literal[".", ","]
+
+TABLE_KEYS = ("target", "ignore", "categorical", "decimal", "delimiter", "encoding")
+"""The keys of a `DatasetSource` that are for CSV files alone."""
+
+
+def delimiter_named(text: Any) -> Any:
+    """Return the character that a word such as `tab` stands for, and anything else as it is."""
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(str(text), text)
+
+
+def encoding_named(name: str) -> str:
+    """Return Python's name for a text encoding."""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"no encoding is named '{name}'") from None
+    return codecs.lookup(name).name
 
 
 def _stay_inside(path: str) -> str:
@@ -27,6 +46,7 @@ def _grey_or_rgb(channels: int) -> int:
 Md5 = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 InnerPath = Annotated[str, AfterValidator(_stay_inside)]
 UserPath = Annotated[str, Field(min_length=1)]
+Delimiter = Annotated[Literal[",", ";", "|", "\t", " "], BeforeValidator(delimiter_named)]
 
 
 class DataSettings(Settings):
@@ -42,8 +62,9 @@ class DataSettings(Settings):
     """Out-of-distribution data sets; the `test` split of each is used."""
     eval_size: Count | None = None
     """Points drawn at random from the test split and from each OOD set; by default all."""
-    standardise: bool = False
-    """Give each channel or feature mean 0 and variance 1 over the training points."""
+    standardise: bool | Literal["per_image"] = False
+    """Give each channel or feature mean 0 and variance 1 over the training points; `per_image`
+    does so within each image. A CSV file's numbers get the first anyway, unless `layout: raw`."""
     emnist_orientation: Literal["transposed", "upright"] = "transposed"
     """EMNIST's files hold its letters transposed; `upright` turns them back."""
 
@@ -111,7 +132,7 @@ class OwnSplit(Settings):
     """One split of your own data. A path alone stands for `inputs`."""
 
     inputs: UserPath
-    """A `.npz` or `.npy` file, or a folder of images with a subfolder for each class."""
+    """A `.csv`, `.npz` or `.npy` file, or a folder of images with a subfolder for each class."""
     targets: UserPath | None = None
     """A `.npy` file of labels or values; by default found in the `.npz`, or beside the `.npy`."""
 
@@ -138,7 +159,8 @@ class DatasetSource(Settings):
     task: Literal["classification", "regression"] | None = None
     """What the targets are; by default regression if any has a fractional part."""
     layout: Layout = "auto"
-    """Order of an image array's axes; `raw` takes the numbers as they are, not as images."""
+    """Order of an image array's axes; `raw` takes numbers as they are, neither as images nor, in a
+    CSV file, standardised."""
     image_size: tuple[Count, Count] | None = None
     """Resize images to this height and width (one number for both); by default the commonest."""
     channels: Annotated[Integer, AfterValidator(_grey_or_rgb)] | None = None
@@ -146,6 +168,23 @@ class DatasetSource(Settings):
     white_level: Positive | None = None
     """The value of white where pixels are not bytes, such as 4095 for 12 bits; by default 1, 255
     or 65,535, by their range."""
+    target: list[str] = Field(default_factory=list)
+    """The column of a CSV file to predict; for regression, one or a list."""
+    ignore: list[str] = Field(default_factory=list)
+    """Columns of a CSV file that are no inputs."""
+    categorical: list[str] = Field(default_factory=list)
+    """Columns of a CSV file to read as categories, such as numeric codes."""
+    decimal: Mark | None = None
+    """Decimal mark of the CSV files; by default the one that their numbers show."""
+    delimiter: Delimiter | None = None
+    """Delimiter of the CSV files, or `tab` or `space`; by default the one in the header."""
+    encoding: Annotated[str, AfterValidator(encoding_named)] | None = None
+    """Encoding of the CSV files; by default UTF-8, Windows-1252, or what their first bytes say."""
+
+    @field_validator("target", "ignore", "categorical", mode="before")
+    @classmethod
+    def _accept_one_column(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int | float) else value
 
     @field_validator("train", "test", mode="before")
     @classmethod

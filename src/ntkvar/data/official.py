@@ -1,19 +1,26 @@
 """A published data set, from `data_dir` where it is there, and else from the cache."""
 
-from collections.abc import Callable
+import io
+import math
+import pickle
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from ntkvar.config.data import Archive, DatasetSource, OfficialFiles, Split
-from ntkvar.data.archives import decompress, file_md5, md5_of, read_content, read_members
-from ntkvar.data.array_files import read_array_file
-from ntkvar.data.folders import list_files, read_folder
-from ntkvar.data.formats import DECODERS
-from ntkvar.data.image_files import decode_images, is_image
+from ntkvar.data.arrays import read_array_file
+from ntkvar.data.files import decompress, file_md5, md5_of, read_content, read_members
+from ntkvar.data.images import decode_images, is_image, list_files, read_folder
 from ntkvar.data.labels import encode_labels, natural_key
 from ntkvar.data.pixels import describe_shape
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
+from ntkvar.notes import Note
+
+Decoder = Callable[[Mapping[str, bytes]], tuple[np.ndarray, np.ndarray]]
+"""From a split's verified files to `(N, C, H, W)` images and their labels."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class OfficialReader:
             )
         if listed is None or (count := len(dataset.inputs)) == listed.count:
             return dataset
-        note = f"The {self.split} split has {count:,} images here, and officially {listed.count:,}."
+        note = Note.of("partial_split", split=self.split, count=count, official=listed.count)
         return replace(dataset, notes=[*dataset.notes, note])
 
     @property
@@ -84,7 +91,7 @@ class OfficialReader:
         else:
             source = DatasetSource.parse({self.split: str(path), "task": "classification"})
             dataset = read_array_file(self.name, path, None, self.split, source)
-        note = f"Read from {path.name}, which no official checksum covers."
+        note = Note.of("unverified", file=path.name)
         return replace(dataset, notes=[note, *dataset.notes])
 
     def _read_originals(self, cache_dir: Path) -> Dataset:
@@ -146,3 +153,38 @@ def _extract(archive: Path, names: list[str]) -> dict[str, bytes]:
     if absent := [name for name in names if name not in found]:
         raise DataError(f"{archive} does not hold {absent[0]}.")
     return {name: decompress(found[name], f"{name} in {archive}") for name in names}
+
+
+def parse_idx(content: bytes, dimensions: int, name: str) -> np.ndarray:
+    """Return the byte array of an idx file."""
+    header = 4 + 4 * dimensions
+    if len(content) < header or content[:4] != bytes([0, 0, 8, dimensions]):
+        raise DataError(f"{name} is not an idx file of bytes in {dimensions} dimension(s).")
+    shape = np.frombuffer(content, ">u4", dimensions, offset=4).tolist()
+    if (found := len(content) - header) != math.prod(shape):
+        raise DataError(f"{name} holds {found:,} values, and its header says {math.prod(shape):,}.")
+    return np.frombuffer(content, np.uint8, offset=header).reshape(shape)
+
+
+def _idx(files: Mapping[str, bytes]) -> tuple[np.ndarray, np.ndarray]:
+    images, labels = files
+    return parse_idx(files[images], 3, images)[:, None], parse_idx(files[labels], 1, labels)
+
+
+def _cifar(files: Mapping[str, bytes]) -> tuple[np.ndarray, np.ndarray]:
+    batches = [pickle.loads(content, encoding="latin1") for content in files.values()]
+    images = np.concatenate([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32)
+    key = "fine_labels" if "fine_labels" in batches[0] else "labels"
+    return images, np.concatenate([batch[key] for batch in batches])
+
+
+def _svhn(files: Mapping[str, bytes]) -> tuple[np.ndarray, np.ndarray]:
+    from scipy.io import loadmat  # Slow to import, and needed by this set alone.
+
+    (content,) = files.values()
+    variables = loadmat(io.BytesIO(content))  # type: ignore[arg-type]  # It takes streams too.
+    # The digit 0 is labelled 10.
+    return variables["X"].transpose(3, 2, 0, 1), variables["y"].ravel() % 10
+
+
+DECODERS: dict[str, Decoder] = {"idx": _idx, "cifar": _cifar, "svhn": _svhn}

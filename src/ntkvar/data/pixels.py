@@ -3,8 +3,11 @@
 import numpy as np
 from PIL import Image
 
+from ntkvar.notes import Note
+
 RESAMPLING = Image.Resampling.BILINEAR
-SCALE_NOTE = "Pixels up to"
+DARK = 1 / 8
+"""16-bit images whose brightest pixel is under this share of the range must use fewer bits."""
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # ITU-R BT.601, as in Pillow
 
 
@@ -40,10 +43,9 @@ def describe_shape(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))
 
 
-def describe_scale(peak: float, white: float) -> str:
+def scale_note(peak: float, white: float) -> Note:
     """Return the note on a scale that the user did not state."""
-    done = "used as they are" if white == 1 else f"divided by {white:g}"
-    return f"{SCALE_NOTE} {peak:.5g} were {done}. For another scale, set `white_level`."
+    return Note.of("pixel_scale", peak=float(peak), white=float(white))
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

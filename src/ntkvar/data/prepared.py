@@ -1,13 +1,14 @@
 """One split of a data set in the single form that the rest of the library reads."""
 
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 
+from ntkvar.notes import Note
 from ntkvar.storage import StrPath, damaged_file, load_arrays, save_arrays
 
-_ARRAYS = ("inputs", "targets")
+_ARRAYS = ("inputs", "targets", "text")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,7 @@ class Dataset:
 
     name: str
     inputs: np.ndarray
-    """`(N, C, H, W)` uint8 images, or `(N, ...)` float32."""
+    """`(N, C, H, W)` uint8 images, `(N, ...)` float32, or float64 from a CSV file."""
     targets: np.ndarray | None = None
     """`(N,)` int64 positions in `classes`, `(N, C)` float32 for regression, or None."""
     classes: list[str] = field(default_factory=list)
@@ -25,24 +26,29 @@ class Dataset:
     stand_in: bool = False
     checksums: dict[str, str] = field(default_factory=dict)
     """`md5:<digest>` of each file that was read, by name."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """What a reader of the results should know: images resized, a share held out, and so on."""
     white_level: float = 255
     """For images, the value in the files that became white."""
     white_is_inferred: bool = False
+    table: dict[str, Any] = field(default_factory=dict)
+    """For a CSV file, how its columns became features; with `text`, how to read it."""
+    text: np.ndarray | None = None
+    """A CSV file's UTF-8 bytes, where only an experiment's training file can say how to read it."""
 
     def save(self, path: StrPath) -> None:
         """Write the data set; equal data sets give equal bytes."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         arrays = {name: values.pop(name) for name in _ARRAYS}
         present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
-        save_arrays(path, present, values)
+        save_arrays(path, present, values | {"notes": list(map(asdict, self.notes))})
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read what `save` wrote."""
         arrays, header = load_arrays(path)
         try:
-            return cls(inputs=arrays["inputs"], targets=arrays.get("targets"), **header)
+            notes = [Note(**note) for note in header["notes"]]
+            return cls(**arrays | header | {"notes": notes})
         except (KeyError, TypeError) as error:
             raise damaged_file(path, "it is not a data set") from error

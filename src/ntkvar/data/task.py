@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
 
 import numpy as np
 
 from ntkvar.config.base import suggest
 from ntkvar.config.data import DataSettings
-from ntkvar.data import pixels
-from ntkvar.data.cautions import announce, on_range
-from ntkvar.data.pixels import can_conform, conform, describe_shape, to_float
+from ntkvar.data.notes import WORDING
+from ntkvar.data.pixels import DARK, can_conform, conform, describe_shape, scale_note, to_float
 from ntkvar.data.prepared import Dataset
+from ntkvar.data.tables import match_table
 from ntkvar.errors import DataError, InputError
+from ntkvar.notes import Note
+from ntkvar.progress import logger
 from ntkvar.seeds import named_rng
 
 _TRANSPOSED_SET = "emnist"
 _SAME_SCALE = 32  # The usual white levels, 1, 255 and 65,535, lie much further apart.
+_NORMALISED_BELOW = -0.25  # Noise or resampling leaves no pixel this far under black.
+_FAR = 3  # a distance from the training values, in units of their range
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +35,12 @@ class Task:
     ood: dict[str, np.ndarray]
     classes: list[str]
     """Names, in the order of the labels; empty for regression."""
-    notes: list[str]
+    notes: list[Note]
     stand_in: bool
-    scaling: list[list[float]] | None = None
-    """With `standardise`, what each channel was shifted and then divided by."""
+    scaling: list[list[float]] | Literal["per_image"] | None = None
+    """What each channel or feature was shifted and then divided by, if it was standardised."""
+    columns: list[str] | None = None
+    """The names of the features, if they come from a CSV file."""
 
     def count_outputs(self, loss: str = "mse") -> int:
         """Return how many outputs a model needs. Under `mse`, two classes share one."""
@@ -56,8 +64,18 @@ def make_task(
     classes = _choose_classes(settings, train, test)
     shape = train.inputs.shape[1:]
 
+    if np.array_equal(train.inputs, test.inputs):
+        raise DataError(
+            f"The test split of '{settings.train}' is the same as its train split. Leave out "
+            "`test` to hold out a share of the points, or give another file."
+        )
+    if not settings.standardise:
+        _check_pixel_scale(train)
+
     notes, inputs, targets = [], [], []
     for (name, split), dataset in used.items():
+        if train.table or dataset.table:
+            dataset = match_table(train, dataset)
         order = named_rng(seed, "subset", name, split).permutation(len(dataset.inputs))
         if name == settings.train:
             labels = _relabel(dataset, classes)
@@ -66,16 +84,21 @@ def make_task(
         else:
             order = _draw(order, name, split, settings)
         dataset = _on_scale_of(train, dataset)
-        inputs.append(to_float(_fit_shape(dataset.inputs[order], shape, name)))
-        # Features out of distribution may lie anywhere, but pixels share one range.
-        far = on_range(inputs[0], inputs[-1]) if name == settings.train or len(shape) == 3 else []
-        notes += [f"{name}: {note}" for note in (*_notes(dataset, shape), *far)]
-    announce(notes)
-    if np.array_equal(train.inputs, test.inputs):
-        notes.append(f"{settings.train}: The test split is the same as the train split.")
-    scaling = _standardise(inputs) if settings.standardise else None
+        points = _fit_shape(dataset.inputs[order], shape, name)
+        # A table stays in float64 until it is centred, which timestamps need.
+        inputs.append(points.astype(np.float64) if train.table else to_float(points))
+        found = _notes(dataset, shape)
+        if len(shape) == 3:
+            _check_pixel_range(train, inputs[0], dataset, inputs[-1])
+        elif name == settings.train and len(shape) == 1:  # Features of an OOD set may lie anywhere.
+            found += _out_of_range(inputs[0], inputs[-1], train)
+        notes += [note.from_source(name) for note in found]
+    for note in notes:
+        if note.kind == "out_of_range":
+            _warn_once(note)
+    scaling = _standardise(inputs, settings, train)
 
-    x_train, x_test, *ood = inputs
+    x_train, x_test, *ood = (array.astype(np.float32, copy=False) for array in inputs)
     ood_names = [name for name, _ in used if name != settings.train]
     return Task(
         x_train=x_train,
@@ -87,6 +110,7 @@ def make_task(
         notes=list(dict.fromkeys(notes)),
         stand_in=any(dataset.stand_in for dataset in used.values()),
         scaling=scaling,
+        columns=train.table.get("features"),
     )
 
 
@@ -94,9 +118,9 @@ def _orient(dataset: Dataset, settings: DataSettings) -> Dataset:
     if dataset.name != _TRANSPOSED_SET:
         return dataset
     if settings.emnist_orientation == "transposed":
-        return replace(dataset, notes=[*dataset.notes, "Left transposed, as its files hold it."])
+        return replace(dataset, notes=[*dataset.notes, Note.of("transposed")])
     upright = dataset.inputs.swapaxes(2, 3)
-    return replace(dataset, inputs=upright, notes=[*dataset.notes, "Turned upright."])
+    return replace(dataset, inputs=upright, notes=[*dataset.notes, Note.of("upright")])
 
 
 def _on_scale_of(train: Dataset, dataset: Dataset) -> Dataset:
@@ -106,10 +130,62 @@ def _on_scale_of(train: Dataset, dataset: Dataset) -> Dataset:
     peak, train_peak = (to_float(d.inputs.max()[None])[0] * d.white_level for d in (dataset, train))
     if not train_peak / _SAME_SCALE < peak < train_peak * _SAME_SCALE:
         return dataset
-    notes = [note for note in dataset.notes if not note.startswith(pixels.SCALE_NOTE)]
+    notes = [note for note in dataset.notes if note.kind != "pixel_scale"]
     inputs = to_float(dataset.inputs) * np.float32(dataset.white_level / train.white_level)
-    notes.append(pixels.describe_scale(peak, train.white_level))
+    notes.append(scale_note(peak, train.white_level))
     return replace(dataset, inputs=inputs, notes=notes)
+
+
+def _check_pixel_scale(train: Dataset) -> None:
+    """Refuse training images that an inferred white level leaves nearly black, or far too large."""
+    if not train.white_is_inferred:
+        return
+    peak = to_float(train.inputs.max()[None])[0]
+    if peak > _SAME_SCALE or (train.white_level == 65535 and peak < DARK):
+        raise DataError(
+            f"The pixels of '{train.name}' reach {peak * train.white_level:.5g}, which is on no "
+            "usual scale. Set its `white_level`, such as 4095 for 12 bits, or `standardise: true`."
+        )
+
+
+def _is_far(train: np.ndarray, points: np.ndarray, axis: int | None = None) -> np.ndarray:
+    low, high = train.min(axis), train.max(axis)
+    beyond = np.maximum(low - points.min(axis), points.max(axis) - high)
+    return (beyond > _FAR * (high - low)) & (high > low)
+
+
+def _check_pixel_range(
+    train: Dataset, x_train: np.ndarray, dataset: Dataset, x: np.ndarray
+) -> None:
+    """Refuse two sets of images on different scales, unless the user has stated the odd one's."""
+    is_normalised = train.white_is_inferred and x_train.min() < _NORMALISED_BELOW
+    if is_normalised and dataset.inputs.dtype == np.uint8:
+        odd = train
+    elif dataset.white_is_inferred and _is_far(x_train, x):
+        odd = dataset
+    else:
+        return
+    raise DataError(
+        f"The pixels of '{dataset.name}' run from {x.min():.4g} to {x.max():.4g}, and the training "
+        f"images' from {x_train.min():.4g} to {x_train.max():.4g}. Save both on one scale, or "
+        f"set the `white_level` of '{odd.name}', which is 1 to use its pixels as they are."
+    )
+
+
+def _out_of_range(train: np.ndarray, points: np.ndarray, dataset: Dataset) -> list[Note]:
+    """Return a note on the first feature in which `points` lie far outside the training points."""
+    for at in np.flatnonzero(_is_far(train, points, axis=0)):
+        feature = repr(dataset.table["features"][at]) if dataset.table else int(at)
+        (low, high), (least, most) = (np.sort(x[:, at])[[0, -1]].tolist() for x in (train, points))
+        return [
+            Note.of("out_of_range", feature=feature, low=low, high=high, least=least, most=most)
+        ]
+    return []
+
+
+@cache
+def _warn_once(note: Note) -> None:
+    logger.warning("%s", note.sentence(WORDING))
 
 
 def _choose_classes(settings: DataSettings, train: Dataset, test: Dataset) -> list[str]:
@@ -166,10 +242,10 @@ def _draw(order: np.ndarray, name: str, split: str, settings: DataSettings) -> n
     return order[:size]
 
 
-def _notes(dataset: Dataset, shape: tuple[int, ...]) -> list[str]:
-    notes = [dataset.origin, *dataset.notes] if dataset.stand_in else list(dataset.notes)
+def _notes(dataset: Dataset, shape: tuple[int, ...]) -> list[Note]:
+    notes = [Note.of("stand_in", origin=dataset.origin)] * dataset.stand_in + dataset.notes
     if (own := dataset.inputs.shape[1:]) != shape:
-        notes.append(f"Converted from {describe_shape(own)} to {describe_shape(shape)}.")
+        notes.append(Note.of("converted", before=own, after=shape))
     return notes
 
 
@@ -184,15 +260,31 @@ def _fit_shape(inputs: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndar
     return conform(inputs, shape)
 
 
-def _standardise(inputs: list[np.ndarray]) -> list[list[float]]:
-    """Shift and scale axis 1 of every array in place, by the statistics of the first."""
-    # A channel at a time, since the statistics are taken in float64.
-    scaling = []
-    for channel in range(inputs[0].shape[1]):
-        values = inputs[0][:, channel]
-        mean, std = values.mean(dtype=np.float64), values.std(dtype=np.float64)
-        divisor = 1.0 if values.min() == values.max() else std
+def _standardise(
+    inputs: list[np.ndarray], settings: DataSettings, train: Dataset
+) -> list[list[float]] | Literal["per_image"] | None:
+    """Shift and scale the arrays in place, the first of which holds the training points."""
+    if settings.standardise == "per_image":
+        if inputs[0].ndim != 4:
+            raise InputError(f"'{train.name}' holds no images, so `per_image` does not apply.")
+        for image in (image for images in inputs for image in images):
+            mean, divisor = _moments(image)
+            image[:] = (image - mean) / divisor
+        return "per_image"
+    # A table's numbers come before its indicators of categories, which are on one scale already.
+    width = inputs[0].shape[1]
+    if not (count := width if settings.standardise else train.table.get("standardised", 0)):
+        return None
+    scaling = [[0.0, 1.0] for _ in range(width)]
+    for channel in range(count):  # one at a time, since the statistics are taken in float64
+        mean, divisor = _moments(inputs[0][:, channel])
         for array in inputs:
             array[:, channel] = (array[:, channel] - mean) / divisor
-        scaling.append([float(mean), float(divisor)])
+        scaling[channel] = [float(mean), float(divisor)]
     return scaling
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    """Return the mean, and the standard deviation or 1 for a constant."""
+    std = 1.0 if values.min() == values.max() else values.std(dtype=np.float64)
+    return values.mean(dtype=np.float64), std

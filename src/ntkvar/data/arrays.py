@@ -1,8 +1,10 @@
-"""Data sets in `.npz` and `.npy` files."""
+"""Data sets in `.npz` and `.npy` files, with image axes in either order."""
 
+import math
 import re
 import zipfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -10,19 +12,21 @@ from typing import IO
 import numpy as np
 
 from ntkvar.config.data import DatasetSource
-from ntkvar.data.archives import file_md5, reading
-from ntkvar.data.array_images import as_inputs
-from ntkvar.data.cautions import on_rounding
-from ntkvar.data.labels import read_targets
-from ntkvar.data.limits import check_own_size
+from ntkvar.data.files import check_own_size, file_md5, reading
+from ntkvar.data.labels import read_targets, to_float32, to_float32_columns
+from ntkvar.data.pixels import can_conform, conform, scale_note, to_float
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
+from ntkvar.notes import Note
 
 SUFFIXES = (".npz", ".npy")
 _INPUT_WORDS = ("images", "inputs", "x", "data", "features", "image", "arr_0")
 _TARGET_WORDS = ("labels", "targets", "y", "label", "target", "arr_1")
+_CHANNEL_COUNTS = (1, 3, 4)
+_BEYOND_UNIT_SCALE = 32  # Neither pixels in [0, 1] nor standardised ones come near this.
 
 Described = tuple[np.ndarray, str]
+"""An array, and what an error calls it."""
 
 
 def read_array_file(
@@ -35,7 +39,7 @@ def read_array_file(
     if not values.ndim or not values.size:
         raise DataError(f"{what} has the shape {values.shape}, so it holds no points.")
 
-    targets, classes, notes = None, list[str](), list[str]()
+    targets, classes = None, list[str]()
     if stored_targets:
         target_values, targets_what = stored_targets
         if (count := len(target_values) if target_values.ndim else 0) != len(values):
@@ -43,11 +47,10 @@ def read_array_file(
                 f"{what} has {len(values):,} points, and {targets_what} has {count:,} targets."
             )
         targets, classes = read_targets(target_values, source.task, targets_what)
-        notes = [] if classes else on_rounding(target_values, "targets")
     checksums = {file.name: f"md5:{file_md5(file)}" for file in (path, targets_path) if file}
     origin = f"Read from {' and '.join(checksums)}."
-    stored = Dataset(name, values, targets, classes, origin, checksums=checksums, notes=notes)
-    return as_inputs(stored, source, what)
+    stored = Dataset(name, values, targets, classes, origin, checksums=checksums)
+    return _as_inputs(stored, source, what)
 
 
 def targets_beside(path: Path) -> Path | None:
@@ -112,3 +115,67 @@ def _read_array(stream: IO[bytes], n_bytes: int, what: str) -> Described:
                 "one shape, or text with `.astype(str)`; images of mixed sizes go in a folder."
             ) from error
         raise DataError(f"{what} is damaged, truncated, or not what `np.save` writes.") from error
+
+
+def _as_inputs(stored: Dataset, source: DatasetSource, what: str) -> Dataset:
+    """Turn the stored array into `(N, C, H, W)` images, or float32 features if it holds none."""
+    values = stored.inputs
+    if source.layout == "raw" or values.ndim not in (3, 4):
+        if source.image_size or source.channels or source.white_level:
+            raise DataError(
+                f"{what} is not read as images, so drop `image_size`, `channels` and `white_level`."
+            )
+        features = values[:, None] if values.ndim == 1 else values
+        return replace(stored, inputs=to_float32_columns(features, what))
+
+    images = _channels_first(values, source.layout, what)
+    dataset = _scale_pixels(replace(stored, inputs=images), source.white_level, what)
+    if images.shape[1] == 4 and (to_float(dataset.inputs[:, 3]) == 1).all():  # opaque alpha
+        dataset = replace(dataset, inputs=dataset.inputs[:, :3])
+    own = dataset.inputs.shape[1:]
+    if (shape := (source.channels or own[0], *(source.image_size or own[1:]))) == own:
+        return dataset
+    if not can_conform(own, shape):
+        raise DataError(f"{what} has {own[0]} channels, which cannot be made {shape[0]}.")
+    n_bytes = len(images) * math.prod(shape) * dataset.inputs.itemsize
+    check_own_size(n_bytes, what, "Lower `image_size`.")
+    note = Note.of("converted", before=own, after=shape)
+    return replace(dataset, inputs=conform(dataset.inputs, shape), notes=[*dataset.notes, note])
+
+
+def _channels_first(values: np.ndarray, layout: str, what: str) -> np.ndarray:
+    if values.ndim == 3:
+        return values[:, None]
+    if layout == "auto":
+        first, last = (values.shape[axis] in _CHANNEL_COUNTS for axis in (1, 3))
+        if first == last:
+            raise DataError(
+                f"{what} has the shape {values.shape}, where the channels' axis is not clear. "
+                "Set `layout` to channels_first or channels_last."
+            )
+        layout = "channels_first" if first else "channels_last"
+    return values if layout == "channels_first" else values.transpose(0, 3, 1, 2)
+
+
+def _scale_pixels(dataset: Dataset, stated: float | None, what: str) -> Dataset:
+    """Return bytes wherever that loses nothing, so that every way to store them reads alike."""
+    if dataset.inputs.dtype == np.uint8:
+        return dataset
+    floats = to_float32(dataset.inputs, what)
+    white = stated or _usual_white_level(floats, dataset.inputs.dtype)
+    low, high = floats.min(), floats.max()
+    floats /= white
+    as_bytes = (floats * 255).round().clip(0, 255).astype(np.uint8)
+    is_exact = np.abs(floats * 255 - as_bytes).max() < 1e-3
+    is_plain = stated or is_exact or 0 <= low <= high <= 1
+    notes = [] if is_plain else [scale_note(high, white)]
+    dataset = replace(dataset, white_level=white, white_is_inferred=not stated)
+    return replace(dataset, inputs=as_bytes if is_exact else floats, notes=dataset.notes + notes)
+
+
+def _usual_white_level(floats: np.ndarray, stored_as: np.dtype) -> int:
+    if floats.min() < 0 or (high := floats.max()) <= 1:
+        return 1
+    if high > 255:
+        return 65535 if stored_as.name == "uint16" else 1
+    return 255 if high > _BEYOND_UNIT_SCALE or not (floats % 1).any() else 1

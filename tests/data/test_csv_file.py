@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntkvar.data.spreadsheet import text
-from ntkvar.data.spreadsheet.numbers import parse_number
-from ntkvar.data.spreadsheet.sheet import Sheet
+from ntkvar.data import csv_file
+from ntkvar.data.csv_file import CsvOptions, Sheet
+from ntkvar.data.csv_numbers import parse_number
 from ntkvar.errors import DataError, TooLargeError
 
 CLEAN = "Größe,y\n1.5,-2\n1200.25,0.5\n"
@@ -19,9 +19,10 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("sheets") / "table.csv"
 
 
-def read(path, content, names=("Größe", "y"), decimal=None):
+def read(path, content, names=("Größe", "y"), decimal=None, encoding=None):
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return Sheet.read(path, names, max_rows=10).numbers(names, decimal).tolist()
+    sheet = Sheet.read(path, names, CsvOptions(encoding, None, decimal), max_rows=10)
+    return sheet.numbers(names, sheet.style(names)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -36,8 +37,8 @@ def read(path, content, names=("Größe", "y"), decimal=None):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",,\n\n , \n"),
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
-        *(CLEAN.encode(name) for name in ("cp1252", "cp850", "mac_roman")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         "Values of y; by size, in 2024\n\n" + CLEAN,
         "y\n" + CLEAN,
         "Target,y\nRows,2\n" + CLEAN,
@@ -56,8 +57,37 @@ def test_files_as_people_save_them(path, content):
     assert read(path, content) == VALUES
 
 
-def test_the_expected_names_choose_the_code_page(path):
-    assert read(path, "масса;y\n1,5;2\n".encode("cp1251"), ["Масса", "y"]) == [[1.5, 2]]
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "utf-16-be"])
+def test_another_encoding_is_asked_for_and_then_read(path, encoding):
+    content = "масса;y\n1,5;2\n".encode(encoding)
+    with pytest.raises(DataError, match="--encoding"):
+        read(path, content, ["Масса", "y"])
+    assert read(path, content, ["Масса", "y"], encoding=encoding) == [[1.5, 2]]
+    with pytest.raises(DataError, match="not a text file in ascii"):
+        read(path, content, ["y"], encoding="ascii")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("cell", "value"), [("−1.5", -1.5), ("–1", -1), ("1\u00a0200", 1200)])
+def test_a_short_unicode_file_is_never_taken_for_a_code_page(path, cell, value, encoding):
+    assert read(path, f"x\n{cell}\n".encode(encoding), "x") == [[value]]
+
+
+@pytest.mark.parametrize("other", ["1", "0.5", "0,5"])
+@pytest.mark.parametrize("separator", ".,")
+@pytest.mark.parametrize("delimiter", "\t;,| ")
+@pytest.mark.parametrize("values", [[500, 750, 1000, 1250], [999, 1001, 12_500], [1000, 2_000_000]])
+def test_thousands_are_read_or_refused(path, values, delimiter, separator, other):
+    rows = [[other, f"{value:,}".replace(",", separator)] for value in values]
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([["x", "y"], *rows])
+    content, mark = path.read_bytes(), "," if separator == "." else "."
+    try:
+        outcome = [y for _, y in read(path, content, "xy")]
+    except DataError as error:
+        outcome = "decimal" in str(error)
+    assert outcome in (True, values)
+    assert read(path, content, "y", mark) == [[value] for value in values]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +126,7 @@ def test_three_decimals_follow_the_delimiter_or_the_option(path):
         ("Title\nx;z\n1;2\n", r"row 2: the header has no column 'y' \(known: x, z\)"),
         ("Title\nu;v\n1,5;2\n", r"row 2: the header has no column 'x' \(known: u, v\)"),
         ("x,y,y\n1,2,3\n", "row 1: 2 columns are named 'y'"),
-        ("id,x,y\na,1,2\nTotal:,1,2\n", "row 3, column 1: 'Total:' marks a summary"),
+        ("x\ty\n1.250\t2\n", "row 2, column 'x': '1.250' may be 1.25 or 1250"),
         ("x,y\n", "no rows below its header"),
         ("\n \n", "is empty"),
         (b"PK\x03\x04...", "workbook"),
@@ -112,7 +142,9 @@ def test_a_fault_is_named(path, content, message):
 def test_limits(path, monkeypatch):
     with pytest.raises(TooLargeError, match="10 rows"):
         read(path, "x\n" + "1\n" * 11, "x")
-    monkeypatch.setattr(text, "MAX_BYTES", 8)
+    with pytest.raises(TooLargeError, match="20,000 columns"):
+        read(path, "x" + ",z" * 20_000, "x")
+    monkeypatch.setattr(csv_file, "MAX_BYTES", 8)
     with pytest.raises(TooLargeError, match="larger than the limit"):
         read(path, CLEAN)
 

@@ -1,4 +1,4 @@
-"""Compressed files and archives. They are read in memory, so no member can land anywhere."""
+"""Reading files and archives within size limits. Archives are never unpacked to disk."""
 
 import gzip
 import hashlib
@@ -11,12 +11,42 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
-from ntkvar.data.limits import check_official_size, read_limited
-from ntkvar.errors import DataError
+from ntkvar.errors import DataError, TooLargeError
+
+GIB = 2**30
+MAX_OFFICIAL_BYTES = 1 * GIB
+"""For a download, and for what is decompressed from a published file or archive."""
+MAX_OWN_BYTES = 4 * GIB
+"""For one split of a user's data, in memory."""
 
 _GZIP_MAGIC = b"\x1f\x8b"
 # zipfile raises RuntimeError for an entry that is encrypted, or compressed by an unknown method.
 _READ_ERRORS = (OSError, EOFError, RuntimeError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+
+
+def check_official_size(n_bytes: int, what: object) -> None:
+    """Refuse a download or a decompressed content of `n_bytes` if it is past the limit."""
+    if n_bytes > MAX_OFFICIAL_BYTES:
+        raise TooLargeError(
+            f"{what} holds more than {MAX_OFFICIAL_BYTES / GIB:g} GiB, the limit for the files "
+            "of a published data set."
+        )
+
+
+def _read_limited(stream: IO[bytes], what: object) -> bytes:
+    """Read a stream whose length is not known in advance, up to the same limit."""
+    content = stream.read(MAX_OFFICIAL_BYTES + 1)
+    check_official_size(len(content), what)
+    return content
+
+
+def check_own_size(n_bytes: int, what: object, remedy: str) -> None:
+    """Refuse a user's data of `n_bytes` if it is past the limit."""
+    if n_bytes > MAX_OWN_BYTES:
+        raise TooLargeError(
+            f"{what} would take {n_bytes / GIB:.1f} GiB of memory, and the limit for a split is "
+            f"{MAX_OWN_BYTES / GIB:g} GiB. {remedy}"
+        )
 
 
 @contextmanager
@@ -45,13 +75,13 @@ def decompress(content: bytes, what: object) -> bytes:
     if not content.startswith(_GZIP_MAGIC):
         return content
     with reading(what), gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
-        return read_limited(cast(IO[bytes], stream), what)
+        return _read_limited(cast(IO[bytes], stream), what)
 
 
 def read_content(path: Path) -> bytes:
     """Return a file's decompressed content."""
     with reading(path), path.open("rb") as file:
-        return decompress(read_limited(file, path), path)
+        return decompress(_read_limited(file, path), path)
 
 
 def read_members(
