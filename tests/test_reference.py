@@ -12,14 +12,16 @@ from pathlib import Path
 import pytest
 
 from ntkvar.cli.main import main
-from ntkvar.experiments.rejudge import rejudge
 from ntkvar.layout import PUBLISHED, WORKFLOW
-from ntkvar.report.claims import gather_claims, outcomes
+from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.selection import Source
+from ntkvar.report.claims import gather_claims
 from ntkvar.report.comparison import compare
-from ntkvar.report.overview import summary
+from ntkvar.report.overview import statuses
 from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv, write_csv
 from ntkvar.results.provenance import Provenance
+from tests.rejudge import rejudge
 
 REFERENCE = WORKFLOW / "paper_outputs/reference"
 FILES = [path for path in REFERENCE.rglob("*") if path.is_file()]
@@ -70,8 +72,17 @@ def test_the_comparison_and_the_claims_are_those_of_the_records(tmp_path):
 
 def test_the_page_opens_with_these_results():
     page = (REFERENCE / "appendix.html").read_text("utf-8").replace("&#39;", "'")
-    claims = outcomes(REFERENCE, RECORDS.values())
-    assert " ".join(summary(REFERENCE, compare(REFERENCE, RECORDS), claims)) in page
+    for status in statuses(REFERENCE, RECORDS, compare(REFERENCE, RECORDS)):
+        assert f"<td>{status.ran}</td>" in page
+        assert f"<td>{status.agreement}</td>" in page
+
+
+def test_each_label_stands_against_todays_settings_of_the_paper():
+    paper = load_config({"scale": "paper"}).paper
+    for name, record in RECORDS.items():
+        if record.row_settings:
+            pieces = Source(REFERENCE, record, paper[name]).pieces()
+            assert {piece.part: piece.setting for piece in pieces} == record.row_settings
 
 
 def test_the_readme_gives_the_counts_that_diff_prints(capsys):

@@ -45,3 +45,8 @@ class Note:
 
     def __hash__(self) -> int:
         return hash((self.kind, self.part, json.dumps(self.values, sort_keys=True)))
+
+
+def curve_name(panel: str, depth: int | str) -> str:
+    """Return the name by which notes, claims and `ntkvar merge` know a curve."""
+    return f"{panel}, L = {depth}"

@@ -15,7 +15,7 @@ import numpy as np
 
 from ntkvar.errors import DataError, NtkvarError, NumericalError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "header.json"
 
 StrPath = str | os.PathLike[str]
@@ -40,17 +40,21 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def staged(folder: Path, replaced: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` once the block ends without error.
 
-    Until then `folder` is unchanged, and the moves themselves need no space on the disk.
+    Until then `folder` is unchanged, and the moves themselves need no space on the disk. The files
+    named in `replaced` are deleted unless they were written anew.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".staged-", dir=folder) as scratch:
             yield Path(scratch)
-            for file in sorted(Path(scratch).iterdir()):
-                file.replace(folder / file.name)
+            written = sorted(file.name for file in Path(scratch).iterdir())
+            for name in written:
+                Path(scratch, name).replace(folder / name)
+            for name in set(replaced).difference(written):
+                (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise NtkvarError(f"Cannot write to {folder}: {error.strerror or error}.") from error
 

@@ -96,7 +96,7 @@ def test_the_exit_status_against_the_paper(run_folder, options, status):
 
 def test_stand_in_data_gets_no_verdict(run_folder, capsys):
     ntkvar("diff", run_folder(setting="stand-in"))
-    assert "211 did not run (48 of them ran on stand-in" in capsys.readouterr().out
+    assert "Table 6:  All 48 cells on stand-in data.\nTable 7:  Not run." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,9 @@ def test_runs_that_judge_a_claim_oppositely_disagree(run_folder, capsys):
         ("table6.csv", lambda text: text.replace("0.93,", "n/a,"), "lin-c, fashion_mnist is 'n/a'"),
         ("table6.csv", lambda text: text.replace(",", ";"), "no column 'row'"),
         ("table6.json", lambda text: text[:40], "truncated"),
-        ("table6.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade"),
+        ("table6.json", lambda text: "[]", "not written by ntkvar"),
+        ("table6.json", lambda text: '{"notes": [3]}', "not written by ntkvar"),
+        ("table6.json", lambda text: text.replace('version": 2', 'version": 3'), "Upgrade"),
     ],
 )
 def test_a_damaged_output_is_an_error_that_names_it(run_folder, capsys, file, damage, message):

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from ntkvar.report.appendix import write_appendix
+from ntkvar.errors import NtkvarError
+from ntkvar.report.appendix import write_report
 from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare, published_cells
-from ntkvar.report.overview import answer, summary
+from ntkvar.report.overview import APPENDIX, headline, seed_agreement, statuses
 from ntkvar.results.folder import load_records
 from ntkvar.results.record import Claim
 
@@ -25,8 +26,18 @@ def judged(folder):
     return compare(folder, records), outcomes(folder, records.values())
 
 
-def written(folder):
-    write_appendix(folder, load_records(folder))
+@pytest.fixture(autouse=True)
+def without_tex(monkeypatch):
+    monkeypatch.setattr("ntkvar.report.appendix.missing_tex", lambda: "pdflatex")
+
+
+def lines_of(folder, hours=None):
+    records = load_records(folder)
+    return {s.name: s for s in statuses(folder, records, compare(folder, records), hours)}
+
+
+def written(folder, **options):
+    write_report(folder, **options)
     return [(folder / f"appendix.{suffix}").read_text("utf-8") for suffix in ("html", "tex")]
 
 
@@ -40,33 +51,110 @@ def written(folder):
         ({"shifts": {TEST_CELL: 0.1}}, "In part"),
         ({"claims": [claim("fails")]}, "In part"),
         ({"shifts": dict.fromkeys(CELLS, 5)}, "No"),
-        ({"setting": "reduced", "claims": [claim("holds")]}, "This run cannot say"),
-        ({"setting": "stand-in"}, "This run cannot say"),
+        (
+            {"setting": "reduced", "claims": [claim("holds")]},
+            "This run decides claim 5, at reduced sizes.",
+        ),
+        (
+            {
+                "setting": "reduced",
+                "row_settings": {"lin": "paper", "gd": "reduced"},
+                "claims": [claim("holds", 5, ["lin"]), claim("fails", 6), claim("inconclusive", 7)],
+            },
+            "This run decides claims 5 and 6 (6 at reduced sizes).",
+        ),
+        ({"setting": "stand-in"}, "This run decides no claim"),
     ],
 )
 def test_only_test_cells_and_claims_at_size_decide_the_answer(run_folder, options, expected):
-    assert answer(*judged(run_folder(**options))).startswith(expected)
+    assert headline(*judged(run_folder(**options))).startswith(expected)
 
 
-def test_the_summary_counts_test_and_calibration_cells_apart(run_folder):
+def test_each_table_and_figure_has_a_line_of_its_own(run_folder):
     folder = run_folder(
         {TEST_CELL: 0.1, ("lin", "emnist"): 0.1, CALIBRATION_CELL: 0.1},
         row_settings={"sgd": "reduced", "gd": "paper"},
         claims=[claim("holds", 5, ["gd"]), claim("fails", 6, ["gd"]), claim("holds", 7)],
     )
-    (folder / "calibration_seeds.csv").write_text("within,cells\n9,12\n11,12\n")
-    text = " ".join(summary(folder, *judged(folder)))
-    assert "156 published numbers" in text
-    assert "32 ran at the paper's settings or at full size, and 31 of those (97%)" in text
-    assert "That is 31 of 32 in Table 6." in text
-    assert "of the 12 that ran at that size, 10 lie within" in text
-    assert "in 9 to 11 of Table 6's 12 lin cells" in text
-    assert "5 holds; 6 fails; 1, 2, 3, 4, 7, 8 and 9 have not run at full size" in text
+    lines = lines_of(folder, lambda name, rows: (1234.0, 0.25) if rows == ["sgd"] else None)
+    assert tuple(lines) == APPENDIX
+    table, figure = lines["table6"], lines["figure4"]
+    assert table.ran == "Of 48 cells, 44 at the paper's size and 4 reduced."
+    assert table.agreement == (
+        "Within tolerance: 31 of 32 test cells, 10 of 12 calibration cells. Its test cells nearly "
+        "repeat its calibration cells, so they test little. Claim 5 holds. Claim 6 fails. "
+        "Claim 7 holds, at reduced sizes."
+    )
+    assert table.command == "ntkvar run table6 --cores all --config scale=paper rows=sgd"
+    assert table.cost == "core 1,200 h, GPU 15 min"
+    assert (figure.ran, figure.verdict, figure.cost) == ("Not run.", "", "")
+    assert figure.command == "ntkvar run figure4 --cores all --config scale=paper"
+    for text in written(folder):
+        assert "31 of 32 test cells" in text
+        assert "97" not in text.partition("Our numbers against")[0].partition("reproduce?")[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict", "is_complete"),
+    [
+        ({}, "agrees", True),
+        ({"shifts": {CALIBRATION_CELL: 0.1}}, "in part", True),
+        ({"claims": [claim("fails")]}, "in part", True),
+        ({"shifts": dict.fromkeys(CELLS, 5)}, "disagrees", True),
+        ({"setting": "reduced", "row_settings": {"lin": "paper"}}, "undecided", False),
+        ({"setting": "reduced", "shifts": dict.fromkeys(CELLS, 5)}, "undecided", False),
+        ({"setting": "stand-in"}, "", False),
+    ],
+)
+def test_whether_a_table_agrees(run_folder, options, verdict, is_complete):
+    line = lines_of(run_folder(**options))["table6"]
+    assert (line.verdict, not line.command) == (verdict, is_complete)
+
+
+def test_the_agreement_of_two_seeds_gives_the_scale(tmp_path):
+    (tmp_path / "calibration_seeds.csv").write_text("within,cells\n9,12\n11,12\n")
+    assert "in 9 to 11 of Table 6's 12 lin cells" in seed_agreement(tmp_path)
+
+
+def test_the_claims_of_the_pnc_notes_stand_apart(run_folder):
+    for text in written(run_folder()):
+        order = ["The paper", "The variants differ", "Claims of the PNC notes", "PNC removes"]
+        assert re.search(".*".join(order), text, re.DOTALL)
+
+
+def test_a_table_on_stand_ins_is_folded_away(run_folder):
+    page, _ = written(run_folder(setting="stand-in"))
+    assert re.search(r'<details id="stand-ins">.*<h2 id="table6">', page, re.DOTALL)
+
+
+def test_a_failure_is_named_until_a_run_succeeds(run_folder):
+    folder = run_folder()
+    written(folder, failures={"figure6": "It <diverged>.", "table6": "No memory."})
+    page, source = written(folder)
+    assert "figure6 failed.</strong> It &lt;diverged&gt;.</p>" in page
+    assert "No memory. What is shown of it is from an earlier run." in page
+    assert "figure6 failed." in source
+    assert "failed" not in written(folder, failures={})[0]
+    assert "failed" not in written(folder)[0]
+
+
+def test_a_page_that_cannot_be_written_leaves_the_last_one(run_folder, monkeypatch):
+    def full_disk(path, text):
+        raise OSError(28, "No space left on device")
+
+    folder = run_folder()
+    written(folder)
+    run_folder({TEST_CELL: 0.1})
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    monkeypatch.setattr("ntkvar.report.appendix.write_text", full_disk)
+    with pytest.raises(NtkvarError, match="No space left"):
+        write_report(folder)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
 
 @pytest.mark.parametrize(
     ("effect", "words", "remark"),
-    [(0.001, "fails in 1 of 2", "holds in 1"), (0.006, "holds", "reduced runs: fails in 1")],
+    [(0.001, "fails in 1 of 2", "holds in 1"), (0.006, "holds", "at reduced sizes: fails in 1")],
 )
 def test_a_claim_on_larger_steps_counts_only_if_they_are_harmless_in_every_cell(
     run_folder, effect, words, remark
@@ -113,4 +201,4 @@ def test_a_folder_of_a_users_own_experiments_says_nothing_of_the_paper(run_folde
         assert "0.930" in text
         assert "AUROC" in text
         assert "reproduce" not in text
-        assert "published numbers" not in text
+        assert "published ones" not in text

@@ -9,8 +9,10 @@ import pytest
 
 from ntkvar.cli.main import main
 from ntkvar.errors import NtkvarError
+from ntkvar.notes import Note
 from ntkvar.plot.style import new_figure, save_figure
-from ntkvar.report.typeset import missing_tex, typeset
+from ntkvar.report import appendix
+from ntkvar.report.pdf import missing_tex
 from ntkvar.results.frames import write_csv
 from ntkvar.results.record import Claim, Record
 
@@ -54,7 +56,9 @@ def path_of(monkeypatch):
 
 @needs_text
 def test_the_papers_numbers_are_kept_and_never_given_to_a_users_output(run_folder):
-    folder = run_folder(caption="Ensembles.", notes=["Few members."], setting="reduced")
+    folder = run_folder(
+        caption="Ensembles.", notes=[Note.of("text", text="Few members.")], setting="reduced"
+    )
     add_figure(folder, "figure5", "paper")
     add_figure(folder, "figure9", None)
     text = text_of(folder)
@@ -101,7 +105,12 @@ def test_a_long_table_loses_no_line(tmp_path):
 def test_a_users_text_stays_text(tmp_path, typed, shown):
     write_csv(tmp_path / "mine.csv", pd.DataFrame({typed: [typed]}))
     claim = Claim(number=5, subject="", measured=typed, criterion="", verdict="holds")
-    fields = {"title": typed, "caption": typed, "notes": [typed], "tables": {"mine": typed}}
+    fields = {
+        "title": typed,
+        "caption": typed,
+        "notes": [Note.of("text", text=typed)],
+        "tables": {"mine": typed},
+    }
     Record(name="mine", setting=None, claims=[claim], **fields).save(tmp_path / "mine.json")
     assert text_of(tmp_path).replace(" ", "").count((shown or typed).replace(" ", "")) == 7
 
@@ -130,24 +139,40 @@ def test_the_bytes_depend_on_neither_the_folder_nor_the_time(run_folder):
 
 
 @needs_tex
-def test_a_fault_in_tex_is_named_and_leaves_no_pdf(tmp_path):
-    (tmp_path / "appendix.tex").write_text("\\documentclass{article}\n\\nonsense\n")
-    with pytest.raises(NtkvarError, match=r"appendix.tex:2: Undefined control sequence"):
-        typeset(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["appendix.tex"]
+def test_a_fault_in_tex_is_named_and_costs_only_the_pdf(run_folder, monkeypatch):
+    folder = run_folder(caption="Ensembles.")
+    (folder / "appendix.pdf").write_text("of other tables")
+    monkeypatch.setattr("ntkvar.report.pdf.latex", lambda text: r"\nonsense")
+    with pytest.raises(NtkvarError, match=r"appendix.tex:\d+: Undefined control sequence"):
+        appendix.write_report(folder)
+    assert {path.suffix for path in folder.glob("appendix.*")} == {".html", ".tex"}
+
+
+@needs_text
+def test_diagnostics_stay_on_the_page(run_folder):
+    folder = run_folder(figures={"table6_detection": "Histograms."})
+    add_figure(folder, "calibration", None)
+    for suffix in ("pdf", "png"):
+        shutil.copy(folder / f"calibration.{suffix}", folder / f"table6_detection.{suffix}")
+    text, html = text_of(folder), (folder / "appendix.html").read_text()
+    assert "0.930" in text
+    for words in ("Histograms.", "About calibration."):
+        assert words in html
+        assert words not in text
 
 
 @pytest.mark.parametrize(
     ("programs", "missing"), [((), "pdflatex"), (("pdflatex", "kpsewhich"), "booktabs.sty")]
 )
-def test_without_tex_all_else_is_written(run_folder, tmp_path, path_of, capsys, programs, missing):
+def test_without_tex_all_else_is_written(run_folder, tmp_path, path_of, caplog, programs, missing):
     for program in programs:
         (tmp_path / program).write_text("#!/bin/sh\necho array.sty\n")
         (tmp_path / program).chmod(0o755)
     path_of(tmp_path)
     folder = run_folder()
+    (folder / "appendix.pdf").write_text("of other tables")
     assert page(folder) == 0
-    assert f"appendix.pdf was left out, since {missing} is not" in capsys.readouterr().err
+    assert f"appendix.pdf was left out, since {missing} is not" in caplog.text
     assert {path.suffix for path in folder.glob("appendix.*")} == {".html", ".tex"}
 
 

@@ -1,13 +1,14 @@
 import pytest
 
 from ntkvar.pipeline.load import load_config
-from ntkvar.report.reductions import reductions, shortcut_of
+from ntkvar.report.reductions import differences, shortcut_of
+from ntkvar.results.notes import list_settings
 
 
 def reduced(scale, table, regime, **changes):
     config = load_config({"scale": scale, "experiments": {table: changes}})
     ours, paper = (blocks[table].regimes[regime] for blocks in (config.experiments, config.paper))
-    return reductions(ours.model_dump(), paper.model_dump())
+    return [list_settings([d]) for d in differences(ours.model_dump(), paper.model_dump())]
 
 
 def test_the_linearised_rows_of_table_6_run_at_the_papers_settings_on_a_cpu():
@@ -37,7 +38,7 @@ PAPER = {"members": 20, "training": {"step_factor": 1.0, "warmup_steps": 0, "pre
     [("table6", 30, False), ("table6", 10, True), ("table5", 30, True)],
 )
 def test_more_members_are_harmless_only_where_their_number_is_assumed(name, members, counts):
-    assert bool(reductions(PAPER | {"members": members}, PAPER, name)) == counts
+    assert bool(differences(PAPER | {"members": members}, PAPER, name)) == counts
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,9 @@ def test_more_members_are_harmless_only_where_their_number_is_assumed(name, memb
 def test_a_shortcut_is_larger_steps_or_bfloat16_and_nothing_else(members, training, expected):
     ours = {"members": members, "training": PAPER["training"] | training}
     assert shortcut_of(ours, PAPER) == expected
+
+
+@pytest.mark.parametrize("key", ["kernels", "draws", "eval_size"])
+def test_more_than_the_assumed_number_is_no_reduction(key):
+    assert differences({key: 400}, {key: 200}) == []
+    assert differences({key: 100}, {key: 200}) == [(key, 100, 200)]

@@ -2,12 +2,14 @@
 its tolerance, and 2 if there is no such cell. Or compare two runs: exit 1 if they disagree."""
 
 import argparse
+import textwrap
 from itertools import groupby
 from pathlib import Path
 
 from ntkvar.errors import InputError
 
 LINES_A_FILE = 5
+LINE_WIDTH = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,11 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _against_paper(folder: Path, in_full: bool) -> int:
-    from ntkvar.report.comparison import COUNTING, compare, summarise
+    from ntkvar.report.comparison import COUNTING, compare
+    from ntkvar.report.overview import statuses
     from ntkvar.results.folder import load_records
 
-    comparison = compare(folder, load_records(folder))
-    print(f"Of the {len(comparison)} published numbers:", *summarise(comparison), sep="\n  ")
+    records = load_records(folder)
+    comparison = compare(folder, records)
+    for status in statuses(folder, records, comparison):
+        line = f"{status.title + ':':<9} {status.ran} {status.agreement}"
+        print(textwrap.fill(line, LINE_WIDTH, subsequent_indent=" " * 10))
     counts = comparison["counted_as"].isin(COUNTING)
     outside = comparison["verdict"] == "outside"
     listed = {"at the paper's settings or at full size": comparison[outside & counts]}
@@ -50,13 +56,13 @@ def _against_paper(folder: Path, in_full: bool) -> int:
     if not in_full and (outside & ~counts).any():
         print("\nTo list the reduced cells that are outside too, add --all.")
     if not counts.any():
-        print(f"\nNothing in {folder} ran at the paper's settings.")
+        print(f"\nNo cell in {folder} ran at the paper's settings.")
         return 2
     return int((outside & counts).any())
 
 
 def _against_run(one: Path, other: Path, exact: bool, in_full: bool) -> int:
-    from ntkvar.report.differences import compare_runs
+    from ntkvar.report.diff import compare_runs
 
     found = compare_runs(one, other)
     total = len(found.identical) + len(found.changed)

@@ -4,8 +4,6 @@ study, the run that is nearest to the paper's settings. Of equal runs, the last 
 import argparse
 from pathlib import Path
 
-from ntkvar.cli.page import write_page
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
@@ -13,12 +11,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folders", type=Path, nargs="+", metavar="DIR", help="such as paper_outputs/cpu"
     )
+    parser.add_argument(
+        "--leave-out",
+        action="append",
+        default=[],
+        metavar="NAME[:ROWS]",
+        help="an experiment, or some rows or one curve of it, such as table7 or table4:gd,gd-c; "
+        "may be repeated",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Merge, write the page, and say what came from where."""
-    from ntkvar.pipeline.merge.folders import merge_folders
+    from ntkvar.pipeline.merge import merge_folders
 
-    origins = merge_folders(arguments.out, arguments.folders)
-    print(*origins, *write_page(arguments.out), sep="\n")
+    print(*merge_folders(arguments.out, arguments.folders, arguments.leave_out), sep="\n")
     return 0

@@ -27,14 +27,14 @@ _ASIDE = {"color": "#AAAAAA", "marker": "."}
 
 
 def agreement_figure(comparison: pd.DataFrame) -> tuple[Figure, str]:
-    """Return the figure and its caption. It has the cells that count, or else all that ran."""
+    """Return the figure and its caption. It has the cells that count, or else the reduced ones."""
     cells = comparison[comparison["counted_as"].isin(COUNTING)]
     caption = "Each number that ran at the paper's settings or at full size, against the paper's."
     if len(cells):
         cells = cells.assign(group=cells["role"] + ", " + cells["verdict"])
     else:
-        cells = comparison.assign(group=comparison["setting"]).dropna(subset="ours")
-        caption = "Nothing ran at full size, so these points say little about the paper."
+        cells = comparison[comparison["counted_as"] == "reduced"].assign(group="reduced")
+        caption = "No cell ran at full size, so these reduced ones say little about the paper."
     cells = cells.assign(published=cells["published"].astype(float))
     styles: dict[str, dict[str, Any]] = {
         name: _STYLES.get(name, _ASIDE) | {"linestyle": "", "markersize": 4}

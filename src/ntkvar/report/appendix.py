@@ -1,23 +1,47 @@
-"""The files that gather a whole output folder: the comparison, the claims, HTML and LaTeX."""
+"""The files that gather a whole output folder: the comparison, the claims, the page and the PDF."""
 
-from collections.abc import Mapping
+import base64
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from ntkvar.plot.style import save_figure
+from ntkvar.progress import logger
+from ntkvar.report import glossary, overview
 from ntkvar.report.agreement import agreement_figure
-from ntkvar.report.claims import gather_claims, outcomes
-from ntkvar.report.comparison import compare
-from ntkvar.report.document import document_parts
+from ntkvar.report.claims import PNC_CLAIMS, gather_claims, outcomes
+from ntkvar.report.comparison import COUNTING, SHORTCUTS, compare, count_table
 from ntkvar.report.escaping import html, latex
-from ntkvar.report.glossary import CELL_KEY, JUDGEMENTS, KEY, NAMES
-from ntkvar.report.origins import list_origins
-from ntkvar.report.overview import PAPER, PNC_PAPER, answer, count_table, summary
-from ntkvar.report.page import embed, page_sections
+from ntkvar.report.pdf import TypesetError, missing_tex, pdf_sections, typeset, why_left_out
+from ntkvar.report.tables import shown_table
+from ntkvar.results.folder import (
+    FAILURES,
+    figure_file,
+    load_records,
+    paper_label,
+    read_failures,
+    write_failures,
+)
 from ntkvar.results.frames import write_csv
+from ntkvar.results.notes import describe_all
+from ntkvar.results.provenance import Origin, Provenance
 from ntkvar.results.record import Record
-from ntkvar.storage import write_text
+from ntkvar.runtime.cost import NOMINAL_CPU_RATE, NOMINAL_GPU_RATE
+from ntkvar.storage import damaged_file, staged, write_text
+
+REPORT_FILES = (
+    *("appendix.html", "appendix.tex", "appendix.pdf", FAILURES, "claims.csv"),
+    *("comparison.csv", "comparison.pdf", "comparison.png"),
+)
+STUDIES = ("pnc", "calibration", SHORTCUTS, "neural_tangents", "assumptions")
+"""Ours, and no part of the appendix. They are on the page, and not in the PDF."""
+LINES_UNFOLDED = 15
 
 _HTML = Environment(
     loader=PackageLoader("ntkvar.report"),
@@ -32,35 +56,153 @@ _LATEX = _HTML.overlay("<%", "%>", "<<", ">>", "<#", "#>", autoescape=False)
 _HTML.filters["html"], _LATEX.filters["latex"] = html, latex
 
 
-def write_appendix(folder: Path, records: Mapping[str, Record]) -> None:
-    """Write `comparison.*`, `claims.csv`, `appendix.html` and `.tex` from `folder`'s outputs."""
-    comparison, claims = compare(folder, records), outcomes(folder, records.values())
-    sections = page_sections(folder, records.values(), comparison)
-    parts = document_parts(folder, records.values(), comparison)
-    picture, picture_caption = agreement_figure(comparison)
-    shared = {
+@dataclass
+class Commit:
+    """What was made at one commit."""
+
+    titles: dict[str, None] = field(default_factory=dict)
+    runs: list[tuple[str, Origin]] = field(default_factory=list)
+    """Each run, after the words for what comes from it."""
+
+
+def write_report(
+    folder: Path, failures: Mapping[str, str] | None = None, hours: overview.Hours | None = None
+) -> list[Path]:
+    """Write `REPORT_FILES` from the outputs in `folder`, all or none. Return those to open.
+
+    `failures` has the error of each experiment that failed; None keeps those of the last run.
+    If only TeX fails, the rest is written, the old PDF is deleted, and TypesetError is raised.
+    """
+    records = load_records(folder)
+    failures = read_failures(folder) if failures is None else failures
+    comparison = compare(folder, records)
+    picture, caption = agreement_figure(comparison)
+    shared = _context(folder, records, comparison, failures, hours) | {"picture_caption": caption}
+    sections = [_page_section(folder, record, comparison) for record in records.values()]
+    printed = [record for record in records.values() if record.name not in STUDIES]
+    source = _LATEX.get_template("appendix.tex").render(
+        shared, sections=pdf_sections(folder, printed, comparison)
+    )
+    tex_error = None
+    with staged(folder, REPORT_FILES) as scratch:
+        save_figure(picture, scratch / "comparison")
+        image = _embed(scratch / "comparison.png")
+        page = _HTML.get_template("appendix.html").render(shared, sections=sections, picture=image)
+        write_csv(scratch / "comparison.csv", comparison)
+        write_csv(scratch / "claims.csv", gather_claims(records.values()))
+        write_text(scratch / "appendix.html", page)
+        write_text(scratch / "appendix.tex", source)
+        if failures:
+            write_failures(scratch, failures)
+        if missing_tex():
+            logger.warning("%s", why_left_out())
+        else:
+            figures = [folder / f"{stem}.pdf" for record in printed for stem in record.figures]
+            try:
+                typeset(scratch / "appendix.tex", [*figures, scratch / "comparison.pdf"])
+            except TypesetError as error:
+                tex_error = error
+    if tex_error:
+        raise tex_error
+    return [path for name in ("appendix.html", "appendix.pdf") if (path := folder / name).exists()]
+
+
+def write_appendix(folder: Path, records: object) -> None:
+    """Goes once the workflow calls `pipeline.page.write_page`."""
+    write_report(folder)
+
+
+def _context(
+    folder: Path,
+    records: Mapping[str, Record],
+    comparison: pd.DataFrame,
+    failures: Mapping[str, str],
+    hours: overview.Hours | None,
+) -> dict[str, Any]:
+    """Return what the page and the PDF both show."""
+    claims = outcomes(folder, records.values())
+    counted = comparison[comparison["counted_as"].isin(COUNTING)]
+    return {
         # A folder of users' own experiments has nothing to say of the paper.
-        "of_paper": any(record.setting for record in records.values()),
-        "paper": PAPER,
-        "pnc_paper": PNC_PAPER,
-        "answer": answer(comparison, claims),
-        "summary": summary(folder, comparison, claims),
-        "picture_caption": picture_caption,
-        "claims": claims,
-        "total": len(comparison),
+        "of_paper": any(map(paper_label, records.values()))
+        or any(name in overview.APPENDIX for name in failures),
+        "paper": overview.PAPER,
+        "pnc_paper": overview.PNC_PAPER,
+        "headline": overview.headline(comparison, claims),
+        # Without a test cell, what a run has to show is its claims.
+        "claims_first": not (counted["role"] == "test").any(),
+        "statuses": overview.statuses(folder, records, comparison, hours),
+        "machines": f"a CPU core of {NOMINAL_CPU_RATE / 1e9:g} GFLOP/s, and for a GPU of "
+        f"{NOMINAL_GPU_RATE / 1e12:g} TFLOP/s such as an A100",
+        "failures": failures,
+        "records": records,
+        "claim_groups": {
+            "The paper's claims": [c for c in claims if c.number not in PNC_CLAIMS],
+            "Claims of the PNC notes": [c for c in claims if c.number in PNC_CLAIMS],
+        },
+        "has_cells": (comparison["counted_as"] != "not run").any(),
         "counts": count_table(comparison),
-        "key": KEY,
-        "cell_key": CELL_KEY,
-        "names": NAMES,
-        "judgements": JUDGEMENTS,
-        "commits": list_origins(folder, records.values()),
+        "seed_agreement": overview.seed_agreement(folder),
+        "glossary": glossary,
+        "commits": _origins(folder, records.values()),
         "has_stand_ins": any(record.has_stand_ins for record in records.values()),
     }
-    save_figure(picture, folder / "comparison")
-    image = embed(folder / "comparison.png")
-    page = _HTML.get_template("appendix.html").render(shared, sections=sections, picture=image)
-    document = _LATEX.get_template("appendix.tex").render(shared, parts=parts)
-    write_csv(folder / "comparison.csv", comparison)
-    write_csv(folder / "claims.csv", gather_claims(records.values()))
-    write_text(folder / "appendix.html", page)
-    write_text(folder / "appendix.tex", document)
+
+
+def _page_section(folder: Path, record: Record, comparison: pd.DataFrame) -> dict[str, Any]:
+    """Return a record with its captioned tables and figures, as the template takes them.
+
+    What the paper does not have beside one of its tables is `more`, which starts folded.
+    """
+    exhibits: list[dict[str, Any]] = []
+    for stem in record.tables:
+        table = shown_table(folder / f"{stem}.csv", record, comparison)
+        is_long = len(table.lines) > LINES_UNFOLDED
+        exhibits.append(
+            {"stem": stem, "caption": record.caption_of(stem), "table": table, "fold": is_long}
+        )
+    exhibits += [
+        {"stem": stem, "caption": caption, "image": _embed(figure_file(folder, stem, "png"))}
+        for stem, caption in record.figures.items()
+    ]
+    more = [e for e in exhibits if paper_label(record) and e["stem"] != record.name]
+    return {
+        "record": record,
+        "main": [exhibit for exhibit in exhibits if exhibit not in more],
+        "more": more,
+        "notes": describe_all(record.notes),
+        "is_stand_in": bool(paper_label(record)) and record.is_all_stand_in,
+    }
+
+
+def _embed(path: Path) -> str:
+    """Return a PNG file as the address of an image. WebP takes half the bytes."""
+    packed = io.BytesIO()
+    try:
+        with Image.open(path) as image:
+            palette = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    except OSError as error:
+        raise damaged_file(path, error) from error
+    palette.save(packed, "webp", lossless=True)
+    return "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode()
+
+
+def _origins(folder: Path, records: Iterable[Record]) -> dict[str, Commit]:
+    """Return the runs by commit, or nothing if the folder is plainly the work of one run.
+
+    Such a run's page then has the same bytes at any commit that gives the same numbers.
+    """
+    commits: dict[str, Commit] = {}
+    gathered, kinds, devices = False, set(), set()
+    for record in records:
+        provenance = Provenance.load(folder, record.name)
+        gathered |= provenance.gathered
+        for run in provenance.runs:
+            kinds.add((run.commit, run.scale, run.seed))
+            devices.add(run.device)
+            commit = commits.setdefault(run.commit or "unknown", Commit())
+            commit.titles[record.title] = None
+            parts = "; ".join(record.labels.get(part, part) for part in run.parts)
+            is_whole = len(provenance.runs) == 1
+            commit.runs.append((record.title if is_whole else f"{record.title}: {parts}", run))
+    return commits if gathered or len(kinds) > 1 or len(devices - {""}) > 1 else {}

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ntkvar.report.comparison import full_size_rows
 from ntkvar.report.criteria import WORDS
-from ntkvar.report.glossary import MEANINGS
 from ntkvar.results.record import Claim, ClaimVerdict, Record
 
 _STATEMENTS = {
@@ -23,9 +22,42 @@ _STATEMENTS = {
     8: "PNC removes procedural noise, and its variance follows the formula",
     9: "The second and third terms of the PNC variance vanish together",
 }
+# Each claim in plain words, for a reader who has not read the papers.
+_MEANINGS = {
+    1: (
+        "As networks grow wider, the variance that comes from their differing kernels (V^c, V^i "
+        "and V^cor) should fall in proportion, and what the expansion leaves out (V^res) faster."
+    ),
+    2: "The wider a network, the less its neural tangent kernel should move during training.",
+    3: (
+        "The variance of trained ensembles should differ from that of linearised ones by no more "
+        "than a fixed multiple of V^c + V^i, at any width."
+    ),
+    4: (
+        "For one hidden layer and one training point, the paper has formulas for V^a and V^c. "
+        "Sampled ensembles should match them."
+    ),
+    5: (
+        "Replacing each network by its linearisation should leave the ensemble's detection of "
+        "unfamiliar images almost as it was."
+    ),
+    6: "Training on mini-batches should detect unfamiliar images as well as on full batches does.",
+    7: (
+        "Ensembles whose members differ only in their initial function (a) should disagree most, "
+        "and those that differ only in their kernel (c) least."
+    ),
+    8: (
+        "Subtracting a second network, trained on artificial labels, should remove most of the "
+        "variance that comes from initialisation, and leave what the formula predicts."
+    ),
+    9: (
+        "Notes that build on the PNC paper split its variance in three terms, ① to ③, and take the "
+        "last two to cancel as the training set grows."
+    ),
+}
 CLAIMS = {number: (statement, WORDS[number]) for number, statement in _STATEMENTS.items()}
-# A table that lacks the rows to compare has not tried the claim, so it is no part of "2 of 3".
-_UNPAIRED = "no two such rows ran"
+PNC_CLAIMS = (8, 9)
+"""These come from notes on the PNC predictor, and not from the paper."""
 
 
 def gather_claims(records: Iterable[Record]) -> pd.DataFrame:
@@ -77,9 +109,14 @@ class Outcome:
         return next((verdict for verdict in order if self._tally(self.counts)[verdict]), "not run")
 
     @property
-    def is_unanimous(self) -> bool:
-        """Whether all the lines behind the verdict give it."""
-        return len(self._tally(self.counts)) <= 1
+    def is_decided(self) -> bool:
+        """Whether it holds or fails, at whatever size."""
+        return self.verdict in ("holds", "fails")
+
+    @property
+    def real_lines(self) -> list[Judged]:
+        """Those that do not rest on stand-in data."""
+        return [line for line in self.lines if line.size != "stand-in"]
 
     @property
     def words(self) -> str:
@@ -93,9 +130,7 @@ class Outcome:
         others = {v: n for v, n in self._tally(self.counts).items() if v != self.verdict}
         remarks = [_in_words(others)]
         if reduced := self._tally(counting=False):
-            remarks += [
-                f"reduced runs: {_in_words(reduced)}" if self.counts else "reduced runs only"
-            ]
+            remarks += ["at reduced sizes" + f": {_in_words(reduced)}" * self.counts]
         return "; ".join(filter(None, remarks))
 
     def _tally(self, counting: bool) -> Counter[ClaimVerdict]:
@@ -110,16 +145,13 @@ def _in_words(tally: Mapping[ClaimVerdict, int]) -> str:
 def outcomes(folder: Path, records: Iterable[Record]) -> list[Outcome]:
     """Return each of the nine claims with its lines."""
     lines = [
-        Judged(
-            claim.unjudged() if _UNPAIRED in claim.measured else claim,
-            size_of(claim, record, full_size),
-        )
+        Judged(claim, size_of(claim, record, full_size))
         for record in records
         for full_size in [full_size_rows(folder, record)]
         for claim in record.claims
     ]
     return [
-        Outcome(number, *words, MEANINGS[number], [x for x in lines if x.claim.number == number])
+        Outcome(number, *words, _MEANINGS[number], [x for x in lines if x.claim.number == number])
         for number, words in CLAIMS.items()
     ]
 
@@ -127,10 +159,10 @@ def outcomes(folder: Path, records: Iterable[Record]) -> list[Outcome]:
 def size_of(claim: Claim, record: Record, full_size: Collection[str] = ()) -> str:
     """Return the furthest from the paper of the rows or curves that a claim was judged on."""
     settings = record.row_settings
-    named = [part for part in settings if record.is_about(claim, part)]
     sizes = {
-        "full size" if settings[part] == "reduced" and part in full_size else settings[part]
-        for part in claim.rows or named or settings
+        "full size" if setting == "reduced" and part in full_size else setting
+        for part, setting in settings.items()
+        if part in claim.rows or not claim.rows
     } or {record.setting or ""}
     furthest = next(s for s in ("stand-in", "reduced", "full size", "paper", "") if s in sizes)
     return "paper's settings" if furthest == "paper" else furthest

@@ -34,6 +34,8 @@ CALIBRATION_ROWS = {
     "table8": ("sgd",),
 }
 _CALIBRATION_COLUMNS = {"table4": ("variance", "accuracy", "cifar100", "isun")}
+# Copying the published value of the calibration cell beside it would pass each of these.
+WEAK_TESTS = {"table6": "nearly repeat its calibration cells, so they test little"}
 ROLES = ("test", "calibration")
 # How a cell is counted, with the words for it. Those in COUNTING say whether the paper reproduces.
 STANDINGS = {
@@ -135,26 +137,28 @@ def tally(cells: pd.DataFrame, *standings: str) -> tuple[int, int]:
     return int((verdicts == "within").sum()), len(verdicts)
 
 
-def describe_tallies(cells: pd.DataFrame) -> list[str]:
-    """Return `within of all` for each of `STANDINGS` that ran, and then the number that did not."""
-    *ran, (_, not_run) = (tally(cells, standing) for standing in STANDINGS)
+def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
+    """Return, for each table and role, `within of all` for each standing, and the cells not run.
+
+    There is no total: one table's cells are not independent, and some test far less than others.
+    """
+
+    def counts(cells: pd.DataFrame) -> list[str]:
+        *ran, (_, not_run) = (tally(cells, standing) for standing in STANDINGS)
+        return [
+            *(f"{within} of {count}" if count else "–" for within, count in ran),
+            f"{not_run or '–'}",
+        ]
+
     return [
-        *(f"{within} of {count}" if count else "–" for within, count in ran),
-        f"{not_run or '–'}",
+        (
+            title_of(str(name)),
+            [text for role in ROLES for text in counts(cells[cells["role"] == role])],
+        )
+        for name, cells in comparison.groupby("table")
     ]
 
 
-def summarise(comparison: pd.DataFrame) -> list[str]:
-    """Return a sentence for the cells of each standing, with test and calibration cells apart."""
-    roles = {role: comparison[comparison["role"] == role] for role in ROLES}
-    lines = []
-    for standing, words in list(STANDINGS.items())[:-1]:
-        counts = {role: tally(cells, standing) for role, cells in roles.items()}
-        within = ", ".join(f"{role} {w} of {n} within" for role, (w, n) in counts.items() if n)
-        total = sum(count for _, count in counts.values())
-        lines.append(f"{total} ran {words}" + (f": {within}" if total else ""))
-    missing = {role: tally(cells, "not run")[1] for role, cells in roles.items()}
-    not_run = f"{sum(missing.values())} did not run"
-    if stand_ins := (comparison["setting"] == "stand-in").sum():
-        not_run += f" ({stand_ins} of them ran on stand-in data, which proves nothing)"
-    return [*lines, f"{not_run}: {', '.join(f'{role} {n}' for role, n in missing.items())}"]
+def title_of(name: str) -> str:
+    """Return `Table 6` for `table6`, and `Figure 4` for `figure4`."""
+    return f"{name[:-1].title()} {name[-1]}"

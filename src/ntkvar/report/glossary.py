@@ -59,49 +59,19 @@ JUDGEMENTS = {
     ),
     "full size": (
         "The same but for shortcuts, which are larger steps or bfloat16, and their effect on that "
-        "cell was measured to be under half its tolerance. The notes under the table list them "
-        "with the reductions."
+        "cell was measured to be under half its tolerance."
     ),
     "reduced": (
         "Anything else differs, as the notes under each table say. Such a cell says little about "
         "the paper. What a note gives as the paper's value may be our assumed one."
     ),
+    "stand-in": (
+        "Other images took the place of one of the paper's data sets. Such a result shows only "
+        "that the pipeline works, and counts as not run."
+    ),
     "within, outside": TOLERANCE_RULE,
     "s.e.": (
         "Our number's standard error, from sampling members and images. After ± stands the "
         "standard deviation over repeats."
-    ),
-}
-# Each claim in plain words, for a reader who has not read the papers.
-MEANINGS = {
-    1: (
-        "As networks grow wider, the variance that comes from their differing kernels (V^c, V^i "
-        "and V^cor) should fall in proportion, and what the expansion leaves out (V^res) faster."
-    ),
-    2: "The wider a network, the less its neural tangent kernel should move during training.",
-    3: (
-        "The variance of trained ensembles should differ from that of linearised ones by no more "
-        "than a fixed multiple of V^c + V^i, at any width."
-    ),
-    4: (
-        "For one hidden layer and one training point, the paper has formulas for V^a and V^c. "
-        "Sampled ensembles should match them."
-    ),
-    5: (
-        "Replacing each network by its linearisation should leave the ensemble's detection of "
-        "unfamiliar images almost as it was."
-    ),
-    6: "Training on mini-batches should detect unfamiliar images as well as on full batches does.",
-    7: (
-        "Ensembles whose members differ only in their initial function (a) should disagree most, "
-        "and those that differ only in their kernel (c) least."
-    ),
-    8: (
-        "Subtracting a second network, trained on artificial labels, should remove most of the "
-        "variance that comes from initialisation, and leave what the formula predicts."
-    ),
-    9: (
-        "Notes that build on the PNC paper split its variance in three terms, ① to ③, and take the "
-        "last two to cancel as the training set grows."
     ),
 }

@@ -1,18 +1,22 @@
-"""The first screen: whose paper this is, and whether it reproduces, in words made from results."""
+"""The first screen: what ran of each table and figure, and whether it agrees with the paper."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from ntkvar.report.claims import Outcome
-from ntkvar.report.comparison import COUNTING, ROLES, describe_tallies, kind_of, tally
+from ntkvar.report.claims import PNC_CLAIMS, Outcome, outcomes
+from ntkvar.report.comparison import COUNTING, ROLES, WEAK_TESTS, tally, title_of
 from ntkvar.results.frames import read_csv
 from ntkvar.results.record import Record
 
-LAST_CLAIM_OF_THE_PAPER = 7
-"""The later ones are about PNC."""
+APPENDIX = (*(f"table{n}" for n in range(3, 9)), *(f"figure{n}" for n in range(4, 8)))
+"""The paper's tables and figures that ntkvar regenerates."""
+
+Hours = Callable[[str, Sequence[str]], tuple[float, float] | None]
+"""The hours of a CPU core and of a GPU for some rows of an experiment; for all if none is named."""
 
 
 @dataclass(frozen=True)
@@ -39,105 +43,165 @@ PNC_PAPER = Paper(
 )
 
 
-def answer(comparison: pd.DataFrame, claims: Sequence[Outcome]) -> str:
-    """Say in a few words whether the paper reproduces. Only test cells and claims at size speak."""
+@dataclass(frozen=True)
+class Status:
+    """One table or figure of the paper, in a line."""
+
+    name: str
+    title: str
+    ran: str
+    verdict: str
+    """`agrees`, `in part`, `disagrees` or `undecided`; empty if nothing ran on real data."""
+    counts: bool
+    """Whether the verdict rests on the paper's size."""
+    agreement: str
+    command: str = ""
+    """What would run the rest at the paper's size; empty if nothing is missing."""
+    cost: str = ""
+
+
+def headline(comparison: pd.DataFrame, claims: Sequence[Outcome]) -> str:
+    """Say in a few words whether the paper reproduces, or else what the run does decide."""
     within, count = tally(comparison[comparison["role"] == "test"], *COUNTING)
-    own = (claim for claim in claims if claim.number <= LAST_CLAIM_OF_THE_PAPER and claim.counts)
+    own = (claim for claim in claims if claim.number not in PNC_CLAIMS and claim.counts)
     verdicts = {claim.verdict for claim in own}
-    if not count:
-        return "This run cannot say."
-    if within == count and "fails" not in verdicts:
+    if count and within == count and "fails" not in verdicts:
         return "Yes, as far as it ran."
-    return "In part." if within or "holds" in verdicts else "No."
-
-
-def summary(folder: Path, comparison: pd.DataFrame, claims: Sequence[Outcome]) -> list[str]:
-    """Return the sentences behind `answer`."""
-    return [*_on_cells(comparison), *_on_seeds(folder), *_on_claims(claims)]
-
-
-def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
-    """Return, for each table and for all, `describe_tallies` of each role in turn."""
-    tables = [(_title(f"{name}"), cells) for name, cells in comparison.groupby("table")]
-    return [
-        (name, [text for role in ROLES for text in describe_tallies(cells[cells["role"] == role])])
-        for name, cells in (*tables, ("all", comparison))
-    ]
-
-
-def _title(table: str) -> str:
-    return table.replace("table", "Table ")
-
-
-def _on_cells(comparison: pd.DataFrame) -> Iterator[str]:
-    tests, guides = (comparison[comparison["role"] == role] for role in ROLES)
-    within, count = tally(tests, *COUNTING)
-    opening = (
-        f"Of the {len(tests)} published numbers that guided none of our settings (test cells),"
-    )
     if count:
-        yield (
-            f"{opening} {count} ran at the paper's settings or at full size, and {within} of those "
-            f"({within / count:.0%}) lie within tolerance."
+        return "In part." if within or "holds" in verdicts else "No."
+    if not (decided := [claim for claim in claims if claim.is_decided]):
+        return "This run decides no claim, and no test cell ran at the paper's size."
+    reduced = [claim for claim in decided if not claim.counts]
+    sizes = ", at reduced sizes" if reduced == decided else ""
+    if reduced and not sizes:
+        sizes = f" ({_listed([str(claim.number) for claim in reduced])} at reduced sizes)"
+    numbers = _listed([str(claim.number) for claim in decided])
+    return f"This run decides claim{'s' * (len(decided) > 1)} {numbers}{sizes}."
+
+
+def statuses(
+    folder: Path,
+    records: Mapping[str, Record],
+    comparison: pd.DataFrame,
+    hours: Hours | None = None,
+) -> list[Status]:
+    """Return the line of each table and figure."""
+    lines = []
+    for name in APPENDIX:
+        record, cells = records.get(name), comparison[comparison["table"] == name]
+        claims = [c for c in outcomes(folder, [record] if record else []) if c.verdict != "not run"]
+        sizes = _cell_sizes(cells) if len(cells) else _curve_sizes(record)
+        lacking = cells.loc[~cells["counted_as"].isin(COUNTING), "row"].unique()
+        rows = list(lacking) if len(lacking) < cells["row"].nunique() else []
+        command = cost = ""
+        if not sizes or sizes.keys() - set(COUNTING):
+            options = f" rows={','.join(rows)}" if rows else ""
+            command = f"ntkvar run {name} --cores all --config scale=paper{options}"
+            cost = _describe_cost(hours(name, rows) if hours else None)
+        ran = _describe_sizes(sizes, "cells" if len(cells) else "curves")
+        agreement = [*_on_cells(name, cells), *(_on_claim(claim) for claim in claims)]
+        verdict, counts = _verdict(cells, claims)
+        lines.append(
+            Status(name, title_of(name), ran, verdict, counts, " ".join(agreement), command, cost)
         )
-        counted = tests[tests["counted_as"].isin(COUNTING)]
-        shares = [
-            "{} of {} in {}".format(*tally(cells, *COUNTING), _title(f"{name}"))
-            for name, cells in counted.groupby("table")
-        ]
-        yield f"That is {_listed(shares)}."
-        yield from _on_gaps(counted)
-    else:
-        yield f"{opening} none ran at the paper's settings or at full size."
-    within, count = tally(guides, *COUNTING)
-    if count:
-        yield (
-            f"The other {len(guides)} (calibration cells) could guide the settings that the paper "
-            f"omits, so they test nothing; of the {count} that ran at that size, {within} lie "
-            "within."
-        )
+    return lines
 
 
-def _on_gaps(cells: pd.DataFrame) -> Iterator[str]:
-    gaps = (cells["ours"] - cells["published"].astype(float)).abs()
-    medians = gaps.groupby(cells["column"].map(kind_of)).median()
-    words = {"auroc": "{:.3f} in an AUROC", "accuracy": "{:.1f} points in an accuracy"}
-    if parts := [text.format(medians[kind]) for kind, text in words.items() if kind in medians]:
-        yield f"The median gap is {' and '.join(parts)}."
-
-
-def _on_seeds(folder: Path) -> Iterator[str]:
+def seed_agreement(folder: Path) -> str:
+    """Say how well two seeds of ours agree, if the calibration has measured that."""
     path, record = folder / "calibration_seeds.csv", folder / "calibration.json"
     if not path.is_file() or (record.is_file() and Record.load(record).has_stand_ins):
-        return
+        return ""
     pairs = read_csv(path, ("within", "cells"))[["within", "cells"]]
     pairs = pairs.apply(pd.to_numeric, errors="coerce").dropna().astype(int)
-    if len(pairs):
-        span = " to ".join(map(str, sorted({pairs["within"].min(), pairs["within"].max()})))
-        yield (
-            f"For scale, one seed of ours is within tolerance of another in {span} of Table 6's "
-            f"{pairs['cells'].max()} lin cells, which is the most that a reproduction can expect."
+    if pairs.empty:
+        return ""
+    span = " to ".join(map(str, sorted({pairs["within"].min(), pairs["within"].max()})))
+    return (
+        f"For scale, one seed of ours is within tolerance of another in {span} of Table 6's "
+        f"{pairs['cells'].max()} lin cells, which is the most that a reproduction can expect."
+    )
+
+
+def _cell_sizes(cells: pd.DataFrame) -> Counter[str]:
+    return Counter(cells["counted_as"].mask(cells["setting"] == "stand-in", "stand-in"))
+
+
+def _curve_sizes(record: Record | None) -> Counter[str]:
+    if not (record and record.setting):
+        return Counter()
+    absent = [
+        part for note in record.notes if note.kind == "absent" for part in note.values["parts"]
+    ]
+    return Counter(
+        [*(record.row_settings.values() or [record.setting]), *["not run"] * len(absent)]
+    )
+
+
+def _describe_sizes(sizes: Counter[str], things: str) -> str:
+    """Return, say, `Of 28 cells, 8 at the paper's size, 4 reduced and 16 not run.`"""
+    counts = {
+        "at the paper's size": sum(sizes[standing] for standing in COUNTING),
+        "reduced": sizes["reduced"],
+        "on stand-in data": sizes["stand-in"],
+        "not run": sizes["not run"],
+    }
+    counts, total = {words: count for words, count in counts.items() if count}, sizes.total()
+    if len(counts) > 1:
+        return f"Of {total} {things}, {_listed([f'{n} {words}' for words, n in counts.items()])}."
+    words = next(iter(counts), "not run")
+    return (
+        f"All {total} {things} {words}."
+        if total > 1 and words != "not run"
+        else f"{words.capitalize()}."
+    )
+
+
+def _on_cells(name: str, cells: pd.DataFrame) -> Iterator[str]:
+    tallies = {role: tally(cells[cells["role"] == role], *COUNTING) for role in ROLES}
+    if phrases := [f"{w} of {n} {role} cells" for role, (w, n) in tallies.items() if n]:
+        yield f"Within tolerance: {', '.join(phrases)}."
+    if name in WEAK_TESTS and tallies["test"][1]:
+        yield f"Its test cells {WEAK_TESTS[name]}."
+
+
+def _on_claim(claim: Outcome) -> str:
+    verb = "is " * (claim.verdict == "inconclusive")
+    return (
+        f"Claim {claim.number} {verb}{claim.words}{'' if claim.counts else ', at reduced sizes'}."
+    )
+
+
+def _verdict(cells: pd.DataFrame, claims: Sequence[Outcome]) -> tuple[str, bool]:
+    """Judge by the cells and claims of the paper's size, or else by the reduced claims.
+
+    Calibration cells were fitted, so their misses count, and their hits prove nothing.
+    """
+    counted = cells[cells["counted_as"].isin(COUNTING)]
+    counts = bool(len(counted)) or any(claim.counts for claim in claims)
+    verdicts = {claim.verdict for claim in claims if claim.counts == counts}
+    within = counted["verdict"] == "within"
+    is_met = (within & (counted["role"] == "test")).any() or "holds" in verdicts
+    if not within.all() or "fails" in verdicts:
+        has_held = any(
+            line.claim.verdict == "holds"
+            for c in claims
+            for line in c.lines
+            if line.counts == counts
         )
+        return "in part" if within.any() or has_held else "disagrees", counts
+    is_real = claims or (cells["counted_as"] != "not run").any()
+    return "agrees" if is_met else "undecided" if is_real else "", counts
 
 
-def _on_claims(claims: Sequence[Outcome]) -> Iterator[str]:
-    groups: dict[tuple[str, str], list[str]] = {words: [] for words in _CLAIM_WORDS.values()}
-    for claim in claims:
-        key = claim.verdict if claim.counts else "not run"
-        mixed = claim.counts and not claim.is_unanimous
-        groups[_CLAIM_WORDS[key, mixed]].append(str(claim.number))
-    parts = [f"{_listed(n)} {words[len(n) > 1]}" for words, n in groups.items() if n]
-    yield f"Of the nine claims below, {'; '.join(parts)}."
+def _describe_cost(hours: tuple[float, float] | None) -> str:
+    return "core {}, GPU {}".format(*map(_describe_hours, hours)) if hours else ""
 
 
-_CLAIM_WORDS = {
-    ("holds", False): ("holds", "hold"),
-    ("holds", True): ("holds wherever it is decided", "hold wherever they are decided"),
-    ("fails", True): ("fails in places", "fail in places"),
-    ("fails", False): ("fails", "fail"),
-    ("inconclusive", False): ("is inconclusive", "are inconclusive"),
-    ("not run", False): ("has not run at full size", "have not run at full size"),
-}
+def _describe_hours(hours: float) -> str:
+    if hours < 1:
+        return f"{max(1, round(60 * hours))} min"
+    return f"{float(f'{hours:.2g}'):,.{int(hours < 10)}f} h"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,12 +1,16 @@
 """Finding what an output folder holds."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import pandas as pd
+
 from ntkvar.errors import DataError
+from ntkvar.results.frames import read_csv, write_csv
 from ntkvar.results.record import Record
 
+FAILURES = "appendix.failures.csv"
 _NUMBERED = re.compile(r"(table|figure)(\d+)")
 _ENDINGS = {"png": b"IEND\xaeB`\x82", "pdf": b"%%EOF\n"}
 
@@ -46,6 +50,19 @@ def figure_file(folder: Path, stem: str, suffix: str) -> Path:
     if not (path.is_file() and path.read_bytes().endswith(_ENDINGS[suffix])):
         raise DataError(f"{path} is missing or truncated. Delete it and run again.")
     return path
+
+
+def read_failures(folder: Path) -> dict[str, str]:
+    """Return the error of each experiment whose last run into `folder` failed."""
+    if not (folder / FAILURES).is_file():
+        return {}
+    failures = read_csv(folder / FAILURES, ("experiment", "error"))
+    return dict(zip(failures["experiment"], failures["error"], strict=True))
+
+
+def write_failures(folder: Path, failures: Mapping[str, str]) -> None:
+    """Write what `read_failures` reads."""
+    write_csv(folder / FAILURES, pd.DataFrame(failures.items(), columns=["experiment", "error"]))
 
 
 def paper_label(record: Record) -> str | None:

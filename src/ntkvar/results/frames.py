@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ntkvar.errors import DataError, NumericalError
+from ntkvar.notes import curve_name
 from ntkvar.storage import StrPath, write_text
 
 TIDY_COLUMNS = ("row", "column", "mean", "std", "n")
@@ -49,6 +50,17 @@ def read_csv(path: StrPath, columns: Sequence[str] = ()) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=header, dtype=str)
     is_marked = header[-1] == _DATA and set(frame.iloc[:, -1]) - {""} == {_STAND_IN}
     return frame.iloc[:, :-1] if is_marked else frame
+
+
+def part_of(line: Mapping[Any, str], is_table: bool) -> str:
+    """Return the row or curve that a line of any of an output's CSV files belongs to, if any."""
+    if "shortcut" in line:
+        return f"{line['table']} {line['row']} ({line['shortcut']})"
+    if "row" in line:
+        return line["row"]
+    if not (line.get("panel") and line.get("depth")):
+        return ""
+    return f"L{line['depth']}" if is_table else curve_name(line["panel"], line["depth"])
 
 
 def mark_stand_ins(path: StrPath, is_real: Callable[[Mapping[Any, str]], bool]) -> None:

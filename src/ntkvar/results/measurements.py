@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ntkvar.notes import Note
-from ntkvar.results.version1 import read_sentence
+from ntkvar.results.version1 import upgrade_unit
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 
 
@@ -15,7 +15,7 @@ from ntkvar.storage import StrPath, load_arrays, save_arrays
 class Measurement:
     """The numbers of one unit."""
 
-    arrays: dict[str, np.ndarray]
+    arrays: Mapping[str, np.ndarray]
     remarks: list[Note] = field(default_factory=list)
     """Notes on this unit alone: a jitter, or members that did not converge."""
     data_notes: list[Note] = field(default_factory=list)
@@ -42,9 +42,10 @@ def load_measurements(paths: Iterable[StrPath]) -> dict[str, Measurement]:
     """Read the units of several files."""
     cells = {}
     for arrays, header in map(load_arrays, paths):
-        for name, cell in header["cells"].items():
+        for name, stored in header["cells"].items():
+            cell = upgrade_unit(stored)
             own = {key: arrays[f"{name}/{key}"] for key in cell["arrays"]}
-            notes = {key: list(map(_read_note, cell[key])) for key in ("remarks", "data_notes")}
+            notes = {key: [Note(**n) for n in cell[key]] for key in ("remarks", "data_notes")}
             cells[name] = Measurement(**cell | notes | {"arrays": own})
     return cells
 
@@ -52,7 +53,3 @@ def load_measurements(paths: Iterable[StrPath]) -> dict[str, Measurement]:
 def describe_measurements(path: StrPath) -> dict[str, dict[str, Any]]:
     """Read all of a file's units but their arrays."""
     return load_arrays(path, header_only=True)[1]["cells"]
-
-
-def _read_note(stored: str | dict[str, Any]) -> Note:
-    return read_sentence(stored) if isinstance(stored, str) else Note(**stored)

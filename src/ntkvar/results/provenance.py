@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ntkvar.results.record import Record
+from ntkvar.results.version1 import origin_of, shares_provenance
 from ntkvar.storage import (
     FORMAT_VERSION,
     check_format_version,
@@ -16,12 +16,6 @@ from ntkvar.storage import (
     fingerprint,
     write_text,
 )
-
-# Every run of the first release wrote these keys, and its config had these values by default.
-_EARLIER_DEFAULTS: dict[str, Any] = {
-    **{"scale": None, "seed": None, "device": "auto"},
-    **{"skip": [], "threads": 1, "memory_mb": None},
-}
 
 
 class Origin(BaseModel):
@@ -41,6 +35,8 @@ class Origin(BaseModel):
     """The origin and the checksums of each split that it read."""
     settings: dict[str, Any] | None = None
     """The experiment's block, with every key filled in."""
+    request: str = ""
+    """A hash of what the workflow made it from, by which `load_ensemble` finds its members."""
 
     @property
     def device(self) -> str:
@@ -74,17 +70,21 @@ class Provenance(BaseModel):
         """Return what is known of the output `name`, which may be nothing."""
         own = folder / f"{name}.provenance.json"
         path = own if own.is_file() else folder / "provenance.json"
-        if not path.is_file() or (path != own and not _is_of_first_release(folder, name)):
+        if not path.is_file() or (path != own and not shares_provenance(folder, name)):
             return cls()
         try:
             content = json.loads(path.read_bytes())
             check_format_version(path, content.get("format_version", FORMAT_VERSION))
             if "runs" in content:
                 provenance = cls.model_validate(content)
+                for run in provenance.runs:
+                    run.request = run.request or ("" if provenance.gathered else provenance.request)
                 return provenance if provenance.digest == _digest(folder, name) else cls()
             if "outputs" in content:  # the last run's, which says nothing of other files
                 return cls()
-            return cls(gathered=path == own, runs=[_from_whole_run(content, name)])
+            known, options = origin_of(content, name)
+            command = command_for(name, options) if options else ""
+            return cls(gathered=path == own, runs=[Origin(command=command, **known)])
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged_file(path, "it describes no run") from error
 
@@ -123,27 +123,3 @@ def _digest(folder: Path, name: str) -> str:
     files = [path for suffix in ("json", "csv") if (path := folder / f"{name}.{suffix}").is_file()]
     # By lines, since git and spreadsheets change the line ends.
     return fingerprint([path.read_text("utf-8-sig", "replace").splitlines() for path in files])
-
-
-def _is_of_first_release(folder: Path, name: str) -> bool:
-    return "errors" not in Record.load(folder / f"{name}.json").model_fields_set
-
-
-def _from_whole_run(content: Mapping[str, Any], name: str) -> Origin:
-    """Read the form of the first release, in which one file described all of a run."""
-    config = content.get("config", {})
-    settings = config.get("experiments", {}).get(name)
-    if config and settings is None:
-        return Origin()
-    options = {k: config[k] for k, v in _EARLIER_DEFAULTS.items() if config.get(k, v) != v}
-    quoted = json.dumps(settings, ensure_ascii=False)
-    return Origin(
-        command=command_for(name, options) if options else "",
-        commit=content["commit"],
-        scale=config.get("scale"),
-        seed=config.get("seed"),
-        devices=content.get("devices", []),
-        versions=content.get("versions", []),
-        data={k: v for k, v in content.get("data", {}).items() if f'"{v["name"]}"' in quoted},
-        settings=settings,
-    )

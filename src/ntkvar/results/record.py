@@ -3,16 +3,18 @@
 With it, the comparison and the page can be rebuilt from an output folder alone.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError
 
+from ntkvar.errors import DataError
 from ntkvar.notes import Note
-from ntkvar.results.frames import mark_stand_ins
+from ntkvar.results.frames import mark_stand_ins, part_of
 from ntkvar.results.notes import describe
-from ntkvar.runtime.contract import curve_name
+from ntkvar.results.version1 import upgrade_record
 from ntkvar.storage import FORMAT_VERSION, StrPath, check_format_version, damaged_file, write_json
 
 Setting = Literal["paper", "reduced", "stand-in"]
@@ -28,7 +30,7 @@ class Claim(BaseModel):
     criterion: str
     verdict: ClaimVerdict
     rows: list[str] = Field(default_factory=list)
-    """The rows that it was judged on, where those are not all of its table's."""
+    """The rows or curves that it was judged on; empty for all of its output."""
 
     def unjudged(self) -> "Claim":
         """Return the claim without its verdict, since stand-in data proves nothing."""
@@ -52,10 +54,12 @@ class Record(BaseModel):
     """For each row that is reduced only by larger steps or bfloat16, the text of `shortcut_of`."""
     errors: dict[str, dict[str, float]] = Field(default_factory=dict)
     """The sampling standard error of each cell of `<name>.csv`, by row and column."""
-    notes: list[str] = Field(default_factory=list)
-    """Sentences on every stand-in, reduction, jitter and member that did not converge."""
+    notes: list[Note] = Field(default_factory=list)
+    """On every stand-in, reduction, jitter and member that did not converge."""
     tables: dict[str, str] = Field(default_factory=dict)
     """Stems of the CSV files to show as tables, each with its caption."""
+    conclusions: dict[str, Note] = Field(default_factory=dict)
+    """For some of those, what all the rows show together. It holds of no other set of rows."""
     figures: dict[str, str] = Field(default_factory=dict)
     """Stems of the PNG files to show, each with its caption."""
     labels: dict[str, str] = Field(default_factory=dict)
@@ -66,15 +70,15 @@ class Record(BaseModel):
     lines: dict[str, int] = Field(default_factory=dict)
     """The length of each table when `save` ran. A CSV file cut between lines looks whole."""
 
-    @field_validator("notes", mode="before")
-    @classmethod
-    def _word(cls, notes: list[Note | str]) -> list[str]:
-        return list(dict.fromkeys(describe(n) if isinstance(n, Note) else n for n in notes))
-
     @property
     def has_stand_ins(self) -> bool:
         """Whether any of it ran on stand-in data."""
         return self.stand_in or self.setting == "stand-in"
+
+    @property
+    def is_all_stand_in(self) -> bool:
+        """Whether none of it ran on real data."""
+        return all(map(self.is_stand_in, self.row_settings or [""]))
 
     @property
     def overall_setting(self) -> Setting | None:
@@ -86,9 +90,18 @@ class Record(BaseModel):
         """Return the setting of one row or curve."""
         return self.row_settings.get(part, self.setting)
 
-    def is_about(self, claim: Claim, part: str) -> bool:
-        """Whether a claim is on one curve, or on one row of a table of curves."""
-        return claim.subject.endswith(f", {self.labels.get(part, part)}")
+    def is_stand_in(self, part: str) -> bool:
+        """Whether one row or curve ran on stand-in data."""
+        return self.setting_of(part) == "stand-in" if self.setting else self.stand_in
+
+    def part_of(self, line: Mapping[Any, str]) -> str:
+        """Return the row or curve that a line of one of its CSV files belongs to, if any."""
+        return part_of(line, is_table=self.name in self.tables)
+
+    def caption_of(self, table: str) -> str:
+        """Return the caption of one of its `tables`, with its conclusion."""
+        conclusion = self.conclusions.get(table)
+        return f"{self.tables[table]} {describe(conclusion) if conclusion else ''}".strip()
 
     def save(self, path: StrPath) -> None:
         """Write the record as JSON, after its tables."""
@@ -97,24 +110,24 @@ class Record(BaseModel):
             unshown = (f"{self.name}{suffix}" for suffix in ("", "_evidence", "_slopes"))
             for stem in {*self.tables, *self.figures, *unshown}:
                 if (file := folder / f"{stem}.csv").is_file():
-                    mark_stand_ins(file, self._is_real)
+                    mark_stand_ins(file, lambda line: not self.is_stand_in(self.part_of(line)))
         lines = _count_lines(folder, self.tables)
         write_json(path, self.model_dump(mode="json") | {"lines": lines})
-
-    def _is_real(self, line: Mapping[str, str]) -> bool:
-        depth = line.get("depth", "")
-        parts = line.get("row"), f"L{depth}", curve_name(line.get("panel", ""), depth)
-        return any(self.row_settings.get(part or "") in ("paper", "reduced") for part in parts)
 
     @classmethod
     def load(cls, path: StrPath) -> "Record":
         """Read what `save` wrote."""
+        folder = Path(path).parent
         try:
-            record = cls.model_validate_json(Path(path).read_bytes())
+            content = json.loads(Path(path).read_bytes())
+            check_format_version(path, version := content.get("format_version", 1))
+            record = cls.model_validate(upgrade_record(content, folder) if version < 2 else content)
+        except DataError:
+            raise
         except ValidationError as error:
             raise damaged_file(path, error.errors()[0]["msg"]) from error
-        check_format_version(path, record.format_version)
-        folder = Path(path).parent
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise damaged_file(path, "it is no record") from error
         for stem, count in _count_lines(folder, record.lines).items():
             if count < record.lines[stem]:
                 raise damaged_file(folder / f"{stem}.csv", f"{count} of {record.lines[stem]} lines")

@@ -17,6 +17,7 @@ from ntkvar.experiments.calibration.ranking import (
     rank,
 )
 from ntkvar.experiments.calibration.settings import Calibration
+from ntkvar.notes import Note
 from ntkvar.report.comparison import is_within
 from ntkvar.results.frames import write_csv
 from ntkvar.results.record import Record
@@ -48,7 +49,6 @@ def write(run: ExperimentResults[Calibration]) -> None:
         write_csv(f"{stem}{suffix}.csv", table)
     aurocs = best[best["group"] == GROUPS[0]]
     errors = ((aurocs["value"] - aurocs["published"]) ** 2).groupby(aurocs["seed"]).mean()
-    by_seed = ", ".join(f"{error**0.5:.4f}" for error in errors)
     Record(
         name=stem.name,
         title=study.title,
@@ -56,9 +56,8 @@ def write(run: ExperimentResults[Calibration]) -> None:
         setting=None,
         stand_in=any(part["stand_in"] for part in parts),
         notes=[
-            f"The best candidate's AUROCs in Table 6 have an rms error of "
-            f"{errors.mean() ** 0.5:.4f} (by seed: {by_seed}).",
-            *(_remark(part) for part in parts if part["remark"]),
+            Note.of("calibration_error", error=errors.mean() ** 0.5, by_seed=list(errors**0.5)),
+            *(note.from_source(_name(part)) for part in parts for note in part["remarks"]),
             *dict.fromkeys(note for part in parts for note in part["notes"]),
         ],
         tables={stem.name + suffix: caption for suffix, caption in _CAPTIONS.items()},
@@ -76,6 +75,6 @@ def agreement_of_seeds(lines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(counts, columns=["seed", "other seed", "within", "cells"])
 
 
-def _remark(part: dict[str, Any]) -> str:
+def _name(part: dict[str, Any]) -> str:
     network = ", ".join(f"{key} {value}" for key, value in part["network"].items())
-    return f"{part['table']}, {network}, seed {part['seed']}: {part['remark']}"
+    return f"{part['table']}, {network}, seed {part['seed']}"

@@ -13,7 +13,6 @@ from ntkvar.report.estimates import joint_verdict
 from ntkvar.results.record import Claim, ClaimVerdict
 from ntkvar.seeds import named_rng
 
-ENSEMBLE_CLAIMS = (5, 6, 7)
 DRAWS = 2000
 CONFIDENCE = 0.975
 # For each claim: the largest median gap, and the regimes to pair, the first found serving.
@@ -79,7 +78,7 @@ class Judge:
         criterion = WORDS[number]
         if not len(gaps):
             measured = "no two such rows ran with the same model and data"
-            return self._claim(number, measured, criterion, "inconclusive")
+            return self._claim(number, measured, criterion, "not run")
         picks = named_rng(0, "cells").integers(len(gaps), size=gaps.shape)
         medians = np.median(np.take_along_axis(gaps, picks, axis=0), axis=0)
         low, high = np.quantile(medians, [1 - CONFIDENCE, CONFIDENCE])

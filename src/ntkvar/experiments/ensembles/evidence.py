@@ -1,6 +1,6 @@
 """`<name>_evidence.csv`: what claims 5 to 7 need beside the table itself."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from ntkvar.experiments.ensembles.claims import judge_table
 from ntkvar.experiments.ensembles.rows import smallest_size
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.report.comparison import full_size_rows
 from ntkvar.results.frames import read_csv, read_tidy, write_csv
 from ntkvar.results.record import Claim, Record
 from ntkvar.storage import fingerprint
@@ -35,13 +36,32 @@ def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFram
     write_csv(f"{stem}_evidence.csv", on_equal_terms.merge(setups, on="row"))
 
 
-def judge_evidence(
-    stem: Path, record: Record, numbers: Iterable[int], only: Collection[str] | None = None
-) -> list[Claim]:
-    """Judge claims from `<stem>.csv`, the evidence and the record, on all rows or `only`."""
+def judge_rows(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:
+    """Judge a table's rows of the paper's size by themselves, and then all those on real data.
+
+    Reduced rows thus neither decide the former, nor are their failures lost.
+    """
+    rows = list(read_tidy(f"{stem}.csv")["row"].unique())
+    real = [row for row in rows if not record.is_stand_in(row)]
+    if not real:
+        return [claim.unjudged() for claim in _judge(stem, record, numbers, rows)]
+    full_size = full_size_rows(stem.parent, record)
+    large = [row for row in real if record.setting_of(row) == "paper" or row in full_size]
+    claims: dict[tuple[int, str], Claim] = {}
+    for chosen in filter(None, (large, real)):
+        for claim in _judge(stem, record, numbers, chosen):
+            claim.rows = chosen if len(chosen) < len(rows) else []
+            if len(chosen) < len(real):
+                claim.subject += ", at the paper's size"
+            claims.setdefault((claim.number, claim.measured), claim)
+    return sorted(claims.values(), key=lambda claim: claim.number)
+
+
+def _judge(stem: Path, record: Record, numbers: list[int], only: Collection[str]) -> list[Claim]:
+    """Judge claims on some rows, from `<stem>.csv`, the evidence and the record."""
 
     def chosen(frame: pd.DataFrame) -> pd.DataFrame:
-        return frame if only is None else frame[frame["row"].isin(only)]
+        return frame[frame["row"].isin(only)]
 
     tidy, path = chosen(read_tidy(f"{stem}.csv")), f"{stem}_evidence.csv"
     evidence = chosen(read_csv(path, ("row", "members", "used", "train", "setup")))

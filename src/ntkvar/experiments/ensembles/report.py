@@ -1,9 +1,8 @@
 """Writing all the outputs of one table of ensembles."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES
 from ntkvar.evaluation.sampling import mean_of_repeats
 from ntkvar.experiments.ensembles.detection import detection_curves, detection_figure
-from ntkvar.experiments.ensembles.evidence import judge_evidence, write_evidence
+from ntkvar.experiments.ensembles.evidence import judge_rows, write_evidence
 from ntkvar.experiments.ensembles.reliability import (
     RELIABILITY_CAPTION,
     SQUARED_ERROR_CAVEAT,
@@ -30,17 +29,15 @@ from ntkvar.experiments.ensembles.scores import (
     summarise,
 )
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS, EnsembleTable
+from ntkvar.notes import Note
 from ntkvar.plot.style import save_figure
-from ntkvar.report.reductions import furthest, group_alike, reductions, setting_of, shortcut_of
-from ntkvar.report.tables import write_table
+from ntkvar.report.outputs import Outputs
+from ntkvar.report.reductions import label_run
 from ntkvar.results.frames import TIDY_COLUMNS, write_csv
-from ntkvar.results.measurements import describe_measurements
 from ntkvar.results.predictions import Predictions
 from ntkvar.results.record import Record
-from ntkvar.results.store import index_file
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.finished import ExperimentResults
-from ntkvar.storage import write_json
 
 _LABELS = {name: METRICS[name].label for name in METRIC_COLUMNS} | SUMMARY_LABELS
 _DETECTION_CAPTION = (
@@ -50,16 +47,10 @@ _DETECTION_CAPTION = (
 
 
 def write(run: ExperimentResults[EnsembleTable]) -> None:
-    """Write a table's files, and the index by which `load_ensemble` finds its members."""
+    """Write a table's files."""
     table = run.experiment
     members = predictions_of(table, run.results)
     write_ensemble_table(run.stem, table, run.paper, members, set_names(table, run.config))
-    index = {
-        name: {"address": member["address"], **member["details"]["inputs"]}
-        for file in run.files
-        for name, member in describe_measurements(file).items()
-    }
-    write_json(index_file(run.config.store, run.request), index)
 
 
 def set_names(table: EnsembleTable, config: Config) -> dict[str, tuple[str, str]]:
@@ -79,25 +70,17 @@ def write_ensemble_table(
     rows, data_notes = gather_rows(table, members)
     cells = _cells(table, {name: row.ensembles for name, row in rows.items()})
     tidy, summary = cells[list(TIDY_COLUMNS)], summarise(rows)
-    reduced = {key: _reductions(table, paper, key, stem.name) for key in table.regimes}
-    settings = {
-        row: setting_of(rows[row].stand_in, reduced[key]) for row, (key, _) in table.rows().items()
-    }
     caveat = _squared_error_caveat(table, rows)
     shown_summary = {f"{stem.name}_summary": summary.caption + caveat} if len(summary.tidy) else {}
-    skipped = tidy.loc[tidy["n"] == 0, "column"].unique()
+    skipped = tidy.loc[(tidy["n"] == 0) & tidy["column"].isin(names), ["row", "column"]].values
     record = Record(
         name=stem.name,
         title=table.title,
         caption=table.caption,
-        setting=furthest(settings.values()) if paper else None,
-        stand_in=any(row.stand_in for row in rows.values()),
-        row_settings=settings if paper else {},
+        setting=None,
         notes=[
-            *_reduction_notes(reduced),
-            *_training_notes(table, rows),
-            *_evaluation_notes(table),
-            *(f"{names[name][0]} was left out." for name in skipped if name in names),
+            *_row_notes(table, rows),
+            *(Note.of("left_out", dataset=names[name][0]).on(row) for row, name in skipped),
             *data_notes,
         ],
         tables={stem.name: "", **shown_summary},
@@ -109,18 +92,55 @@ def write_ensemble_table(
         labels=_LABELS | {name: label for name, (_, label) in names.items()},
         bold=significant_cells(table, tidy) + summary.bold,
         errors=_errors(cells),
-        shortcuts=_shortcuts(table, paper, stem.name),
     )
-    write_table(stem, tidy, record)
-    write_csv(f"{stem}_summary.csv", summary.tidy)
-    titles = {name: title for name, (title, _) in names.items()}
-    _write_figures(stem, rows, titles, record.stand_in)
+    label_run(record, table, paper, [name for name, row in rows.items() if row.stand_in])
+    for suffix, frame in {
+        "": tidy,
+        "_summary": summary.tidy,
+        "_detection": detection_curves(rows),
+        "_scores": scores_frame(rows),
+        "_reliability": reliability_curves({name: row.test for name, row in rows.items()}),
+    }.items():
+        write_csv(f"{stem}{suffix}.csv", frame)
     on_equal_terms = _cells(table, {name: row.on_equal_terms for name, row in rows.items()})
     write_evidence(stem, table, on_equal_terms[list(TIDY_COLUMNS)])
-    record.claims = judge_evidence(stem, record, table.claims)
-    if record.stand_in:
-        record.claims = [claim.unjudged() for claim in record.claims]
+    outputs = Outputs(stem, record)
+    draw_figures(outputs, {name: title for name, (title, _) in names.items()}, table.scores())
+    render_table(outputs, table.claims)
     record.save(f"{stem}.json")
+
+
+def render_table(outputs: Outputs, claims: Iterable[int]) -> None:
+    """Judge the claims of these numbers, and write the table as Markdown and LaTeX."""
+    outputs.record.claims = judge_rows(outputs.stem, outputs.record, list(claims))
+    outputs.write_table()
+
+
+def draw_figures(outputs: Outputs, titles: Mapping[str, str], scores: Mapping[str, str]) -> None:
+    """Draw the record's figures. `titles` names the data sets, and `scores` has each row's."""
+    record = outputs.record
+    for suffix, draw in {
+        "_detection": lambda values: detection_figure(values, titles, scores),
+        "_scores": lambda values: scores_figure(values, titles),
+        "_reliability": reliability_figure,
+    }.items():
+        if (name := record.name + suffix) in record.figures:
+            figure = draw(outputs.values(suffix))
+            save_figure(figure, outputs.stem.with_name(name), stand_in=record.has_stand_ins)
+
+
+def mean_cells(table: EnsembleTable, rows: Mapping[str, Row]) -> dict[tuple[str, str], float]:
+    """Return the value of each cell that ran, by row and column."""
+    cells = _cells(table, {name: row.ensembles for name, row in rows.items()}).dropna(subset="mean")
+    return {(row, column): mean for row, column, mean in cells[["row", "column", "mean"]].values}
+
+
+def convergence_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> Iterator[Note]:
+    """Yield a note on each row with members that did not converge."""
+    totals = Counter(spec.row for spec in table.units().values())
+    for name, row in rows.items():
+        if row.unconverged:
+            yield Note.of("not_converged", count=row.unconverged, total=totals[name]).on(name)
 
 
 def significant_cells(table: EnsembleTable, tidy: pd.DataFrame) -> list[tuple[str, str]]:
@@ -168,21 +188,6 @@ def _errors(cells: pd.DataFrame) -> dict[str, dict[str, float]]:
     return errors
 
 
-def _write_figures(
-    stem: Path, rows: Mapping[str, Row], titles: Mapping[str, str], stand_in: bool
-) -> None:
-    curves, scores = detection_curves(rows), scores_frame(rows)
-    chosen = {name: row.score for name, row in rows.items()}
-    bins = reliability_curves({name: row.test for name, row in rows.items()})
-    for name, values, draw in (
-        ("detection", curves, lambda: detection_figure(curves, titles, chosen)),
-        ("scores", scores, lambda: scores_figure(scores, titles)),
-        ("reliability", bins, lambda: reliability_figure(bins)),
-    ):
-        write_csv(f"{stem}_{name}.csv", values)
-        save_figure(draw(), f"{stem}_{name}", stand_in=stand_in)
-
-
 def _squared_error_caveat(table: EnsembleTable, rows: Mapping[str, Row]) -> str:
     keys = dict.fromkeys(
         key
@@ -193,53 +198,13 @@ def _squared_error_caveat(table: EnsembleTable, rows: Mapping[str, Row]) -> str:
     return SQUARED_ERROR_CAVEAT.format(whose) if keys else ""
 
 
-def _reductions(
-    table: EnsembleTable, paper: EnsembleTable | None, key: str, name: str
-) -> list[str]:
-    if paper is None:
-        return []
-    if key not in paper.regimes:
-        return ["the paper has no such rows"]
-    return reductions(_settings(table, key), _settings(paper, key), name)
-
-
-def _shortcuts(table: EnsembleTable, paper: EnsembleTable | None, name: str) -> dict[str, str]:
-    return {
-        row: text
-        for row, (key, _) in table.rows().items()
-        if paper
-        and key in paper.regimes
-        and (text := shortcut_of(_settings(table, key), _settings(paper, key), name))
-    }
-
-
-def _settings(table: EnsembleTable, key: str) -> dict[str, Any]:
-    return table.regimes[key].model_dump()
-
-
-def _reduction_notes(reduced: Mapping[str, list[str]]) -> list[str]:
-    alike = group_alike(reduced.items())
-    return [f"Reduced in the {', '.join(keys)} rows: {text}." for text, keys in alike.items()]
-
-
-def _training_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> list[str]:
-    totals = Counter(spec.row for spec in table.units().values())
-    capped = [f"{r.unconverged} of {totals[n]} in {n}" for n, r in rows.items() if r.unconverged]
-    notes = [f"Not converged: {', '.join(capped)}."] if capped else []
-    return notes + [
-        f"{name}: a singular kernel took a jitter of up to {row.jitter:.1e}."
-        for name, row in rows.items()
-        if row.jitter
-    ]
-
-
-def _evaluation_notes(table: EnsembleTable) -> list[str]:
-    sizes = dict.fromkeys(group.data.eval_size for group in table.regimes.values())
-    notes = [f"Evaluated on {size:,} random points of each set." for size in sizes if size]
-    scores = table.scores()
-    for score in dict.fromkeys(scores.values()):
-        if score != "variance":
-            rows = [row for row in scores if scores[row] == score]
-            whose = f"{', '.join(rows)}: " if len(rows) < len(scores) else ""
-            notes.append(f"{whose}The AUROCs are those of the score {SCORES[score].label}.")
-    return notes
+def _row_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> Iterator[Note]:
+    yield from convergence_notes(table, rows)
+    for name, (key, _) in table.rows().items():
+        group = table.regimes[key]
+        if rows[name].jitter:
+            yield Note.of("jitter", jitter=rows[name].jitter).on(name)
+        if group.data.eval_size:
+            yield Note.of("evaluation_size", size=group.data.eval_size).on(name)
+        if group.score != "variance":
+            yield Note.of("score", score=SCORES[group.score].label).on(name)

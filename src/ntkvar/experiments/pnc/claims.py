@@ -8,8 +8,8 @@ import numpy as np
 
 from ntkvar.experiments.pnc.settings import Draws, PncStudy
 from ntkvar.experiments.pnc.tables import Arrays, Results, variance_over_runs
+from ntkvar.report.criteria import Finding, judge_findings
 from ntkvar.report.estimates import bootstrap
-from ntkvar.report.findings import Finding, judge_findings
 from ntkvar.results.record import Claim
 
 # With fewer independent units, a bootstrap interval is too narrow to decide anything.

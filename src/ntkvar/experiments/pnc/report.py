@@ -6,14 +6,14 @@ from ntkvar.experiments.pnc.claims import measure_claims
 from ntkvar.experiments.pnc.figures import make_figures
 from ntkvar.experiments.pnc.settings import LEVEL, PncStudy, TrainedPart
 from ntkvar.experiments.pnc.tables import Results, make_tables
+from ntkvar.notes import Note
 from ntkvar.plot.style import save_figure
-from ntkvar.report.findings import write_findings
+from ntkvar.report.criteria import write_findings
 from ntkvar.results.frames import write_csv
 from ntkvar.results.record import Record
 from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.storage import StrPath
 
-_KERNEL_NOTE = "The grid's runs use the kernel of infinite width, not trained networks."
 _FIGURE_CAPTIONS = {
     "networks": "Really trained networks. Left: error against the true function, with its standard "
     "error over training sets. Right: the variance of h* as ŝ averages more networks.",
@@ -27,22 +27,28 @@ _FIGURE_CAPTIONS = {
 def write(run: ExperimentResults[PncStudy]) -> None:
     """Write the files of `outputs`."""
     results = {name: result.arrays for name, result in run.results.items()}
-    write_study(run.name, run.experiment, results, run.stem.parent)
+    is_small = run.paper and run.config.embedded
+    write_study(
+        run.name, run.experiment, results, run.stem.parent, run.config.run.scale if is_small else ""
+    )
 
 
-def write_study(name: str, study: PncStudy, results: Results, folder: StrPath) -> None:
-    """Turn the parts' arrays into everything that `study.outputs(name)` lists."""
+def write_study(
+    name: str, study: PncStudy, results: Results, folder: StrPath, small_scale: str = ""
+) -> None:
+    """Write all that `study.outputs(name)` lists. `small_scale` names a scale that reduced it."""
     tables = make_tables(study, results)
     for stem, table in tables.items():
         write_csv(Path(folder, f"{name}_{stem}.csv"), table)
     for stem, figure in make_figures(tables).items():
         save_figure(figure, Path(folder, f"{name}_{stem}"))
-    notes = [_KERNEL_NOTE] if study.grid.intervals.form == "kernel" else []
+    notes = [Note.of("small_study", scale=small_scale)] if small_scale else []
+    notes += [Note("kernel_form")] if study.grid.intervals.form == "kernel" else []
     Record(
         name=name,
         title=study.title or name,
         caption=study.caption,
-        setting=None,  # no size of the study is the paper's
+        setting="reduced" if small_scale else None,  # no size of the study is the paper's
         notes=[*notes, *_unconverged(results)],
         tables={f"{name}_{stem}": caption for stem, caption in _table_captions(study).items()},
         figures={f"{name}_{stem}": caption for stem, caption in _FIGURE_CAPTIONS.items()},
@@ -50,14 +56,13 @@ def write_study(name: str, study: PncStudy, results: Results, folder: StrPath) -
     ).save(Path(folder, f"{name}.json"))
 
 
-def _unconverged(results: Results) -> list[str]:
+def _unconverged(results: Results) -> list[Note]:
     counts: dict[str, list[bool]] = {}
     for name, arrays in results.items():
         if "converged" in arrays:
             counts.setdefault(name.split("-")[0], []).extend(arrays["converged"].ravel())
     return [
-        f"In '{part}', {flags.count(False):,} of {len(flags):,} fits stopped at max_steps before "
-        "they converged."
+        Note.of("not_converged", count=flags.count(False), total=len(flags)).from_source(part)
         for part, flags in counts.items()
         if not all(flags)
     ]

@@ -1,6 +1,6 @@
 """A quantity against the width: its estimates, its lines in a CSV file, and its line in a plot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,16 +12,50 @@ from matplotlib.ticker import NullLocator
 
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Curve, cell_name
-from ntkvar.experiments.theory.slopes import Slope, fit_slope
 from ntkvar.plot.style import BAND_OPACITY, GUIDE_COLOUR, series_style
-from ntkvar.report.estimates import Estimate, bootstrap
-from ntkvar.report.findings import Finding
+from ntkvar.report.criteria import Finding
+from ntkvar.report.estimates import Estimate, Interval, bootstrap
+from ntkvar.report.outputs import Outputs
 
 Arrays = dict[str, np.ndarray]
 Sampled = tuple[Callable[[np.ndarray], Any], np.ndarray]
 """A statistic, and the draws that it is taken of."""
 
+FITTED_WIDTHS = 3
 _MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The exponent of a magnitude in the width, fitted on the widest widths."""
+
+    estimate: Estimate
+    drift: float
+    """How much the fit changed when the widest width came in."""
+
+    drift_interval: tuple[float, float] | None = None
+    """Its 95% bootstrap interval; None if it is exact."""
+
+    @property
+    def movement(self) -> Interval:
+        """The drift with its interval."""
+        return Interval(self.drift, *(self.drift_interval or (self.drift, self.drift)))
+
+
+def fit_slope(widths: Sequence[int], points: Sequence[Estimate]) -> Slope:
+    """Fit `log |value|` against `log width`, for at least two increasing widths."""
+    values = np.abs([[point.value, *point.resampled] for point in points])
+    x, y = np.log(widths), np.log(np.maximum(values, np.finfo(float).tiny))
+
+    def fit(count: int, without: int = 0) -> np.ndarray:
+        window = slice(len(x) - without - count, len(x) - without)
+        return np.polyfit(x[window], y[window], 1)[0]
+
+    slopes = fit(min(FITTED_WIDTHS, len(x)))
+    count = min(FITTED_WIDTHS, len(x) - 1)
+    drifts = fit(count) - fit(count, without=1) if count > 1 else np.zeros_like(slopes)
+    drift = Estimate(float(drifts[0]), drifts[1:])
+    return Slope(Estimate(float(slopes[0]), slopes[1:]), drift.value, drift.interval)
 
 
 @dataclass(frozen=True)
@@ -70,6 +104,14 @@ class Series:
     def summary(self, estimate: Estimate) -> tuple[float, float, float]:
         """Return the value and the interval of a point or the slope. A single draw has none."""
         return estimate.summary if self.has_spread else (estimate.value, np.nan, np.nan)
+
+
+def plotted(outputs: Outputs, suffix: str = "") -> pd.DataFrame:
+    """Return the lines of a figure's CSV file, with panels' titles that own up to stand-ins."""
+    values, record = outputs.values(suffix), outputs.record
+    lines = values.to_dict("records")
+    marks = [" (stand-in)" * record.is_stand_in(record.part_of(line)) for line in lines]
+    return values.assign(panel=values["panel"] + marks)
 
 
 def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Plane, SinglePoint
 from ntkvar.plot.style import new_figure, save_figure
+from ntkvar.report.criteria import Finding, write_findings
 from ntkvar.report.estimates import bootstrap
-from ntkvar.report.findings import Finding, write_findings
 from ntkvar.results.frames import write_csv
 
 TERMS = ("a", "c")

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ntkvar.experiments.theory.settings import Study, Sweep
-from ntkvar.report.parts import compare_parts, has_rows
-from ntkvar.report.reductions import group_alike, reductions, setting_of
+from ntkvar.experiments.theory.settings import Study, Sweep, cell_name
+from ntkvar.notes import Note, curve_name
+from ntkvar.report.reductions import WHOLE, label_run
 from ntkvar.results.measurements import Measurement
 from ntkvar.results.record import Claim, Record
 
 S = TypeVar("S", bound=Study)
-_NOT_NUMERICAL = {"title", "caption", "cells_per_job", "curves"}
 
 
 @dataclass(frozen=True)
@@ -33,63 +32,38 @@ class Run(Generic[S]):
         return any(cell.stand_in for cell in self.cells.values())
 
     def record(
-        self, claims: Iterable[Claim] = (), notes: Iterable[Any] = (), **shown: Any
+        self, claims: Iterable[Claim] = (), notes: Iterable[Note] = (), **shown: Any
     ) -> Record:
-        """Return the record, with all that was reduced or remarked. Stand-ins prove no claim."""
-        stand_in = self.stand_in
-        reduced = list(self._reductions())
-        remarks = [r.from_source(name) for name, cell in self.cells.items() for r in cell.remarks]
-        data_notes = dict.fromkeys(note for cell in self.cells.values() for note in cell.data_notes)
-        parts = compare_parts(self.stem.name, self.study, self.paper) if self.paper else {}
-        return Record(
+        """Return the record, with all that was reduced or noted. Stand-ins prove no claim."""
+        remarks, on_data, stand_ins = list(notes), [], set()
+        for part, source, cell in self._cells_by_part():
+            remarks += [(n.from_source(source) if source else n).on(part) for n in cell.remarks]
+            on_data += [note.on(part) for note in cell.data_notes]
+            stand_ins |= {part} if cell.stand_in else set()
+        study = self.study
+        record = Record(
             name=self.stem.name,
-            title=self.study.title,
-            caption=self.study.caption,
-            setting=setting_of(stand_in, reduced) if self.paper else None,
-            stand_in=stand_in,
-            row_settings={name: setting_of(stand_in, p.reductions) for name, p in parts.items()},
-            shortcuts={name: part.shortcut for name, part in parts.items() if part.shortcut},
-            notes=[*reduced, *notes, *remarks, *data_notes],
-            claims=[claim.unjudged() if stand_in else claim for claim in claims],
+            title=study.title,
+            caption=study.caption,
+            setting=None,
+            notes=remarks + on_data,
             **shown,
         )
+        label_run(record, study, self.paper, stand_ins)
+        record.claims = [
+            claim.unjudged() if stand_ins.intersection(claim.rows or [WHOLE]) else claim
+            for claim in claims
+        ]
+        return record
 
-    def _reductions(self) -> Iterator[str]:
-        study, paper = self.study, self.paper
-        if isinstance(study, Sweep) and isinstance(paper, Sweep):
-            alike = group_alike(
-                (panel.title or key, _panel_reductions(study, paper, key))
-                for key, panel in study.panels.items()
-            )
-            yield from (f"Reduced in {' and '.join(v)}: {k}." for k, v in alike.items())
-        elif paper and (phrases := reductions(_numbers(study), _numbers(paper))):
-            yield f"Reduced: {'; '.join(phrases)}."
-
-
-def _numbers(settings: Any) -> dict[str, Any]:
-    return settings.model_dump(exclude=_NOT_NUMERICAL)
-
-
-def _panel_reductions(study: Sweep, paper: Sweep, key: str) -> Iterator[str]:
-    if key not in paper.panels:
-        yield "the paper has no such panel"
-        return
-    panel, original = study.panels[key], paper.panels[key]
-    if panel.curves:
-        yield from reductions(_numbers(panel), _numbers(original))
-    if has_rows(study):  # fewer networks are fewer repeats, and a missing width is a cell not run
-        return
-    if not panel.curves:
-        yield "left out"
-        return
-    ours = {curve.depth: curve for curve in panel.curves}
-    for full in original.curves:
-        curve = ours.get(full.depth)
-        if curve is None:
-            yield f"no L = {full.depth}"
-        elif curve.size < full.size or not set(curve.widths) >= set(full.widths):
-            yield (
-                f"L = {full.depth} has {curve.size} draws at widths {curve.widths[0]:,} to "
-                f"{curve.widths[-1]:,} (full: {full.size} at {full.widths[0]:,} to "
-                f"{full.widths[-1]:,})"
-            )
+    def _cells_by_part(self) -> Iterator[tuple[str, str, Measurement]]:
+        """Yield each cell after its row or curve, and its place along that."""
+        if not isinstance(self.study, Sweep):
+            yield from ((WHOLE, "", cell) for cell in self.cells.values())
+            return
+        for key, panel, curve in self.study.curves():
+            is_table = self.study.row_names()
+            part = curve.row if is_table else curve_name(panel.title or key, curve.depth)
+            for width in (*curve.widths, "infinite"):
+                if cell := self.cells.get(cell_name(key, curve.depth, width)):
+                    yield part, f"width {width}", cell

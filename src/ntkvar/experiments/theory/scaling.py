@@ -13,13 +13,16 @@ from ntkvar.experiments.theory.curves import (
     Series,
     make_room_for_legend,
     plot_curve,
+    plotted,
     width_axes,
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import VarianceScaling, cell_name
+from ntkvar.notes import Note, curve_name
 from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, save_figure
+from ntkvar.report.criteria import write_findings
 from ntkvar.report.estimates import signed
-from ntkvar.report.findings import write_findings
+from ntkvar.report.outputs import Outputs
 from ntkvar.results.frames import write_csv
 
 JUDGED = ("c", "i", "cor", "res")
@@ -52,20 +55,24 @@ def write_scaling(run: Run[VarianceScaling]) -> None:
     values, slopes = pd.DataFrame(lines).astype({"width": "Int64"}), _slopes(curves)
     write_csv(f"{run.stem}.csv", values)
     write_csv(f"{run.stem}_slopes.csv", slopes)
-    save_figure(scaling_figure(values, slopes), run.stem, stand_in=run.stand_in)
     findings = [
         terms[term].finding(1, f"V^{term}", run.study.title)
         for terms in curves.values()
         for term in JUDGED
     ]
-    missing = (
-        "The limit of V^a is drawn only for relu and softplus, and not with skip=neural_tangents."
-    )
-    run.record(
+    unlimited = (curve_name(curves[key]["a"].panel, key[1]) for key in curves if key not in limits)
+    record = run.record(
         claims=write_findings(run.stem, findings),
-        notes=[missing] if len(limits) < len(curves) else [],
+        notes=[Note("no_limit", curve) for curve in unlimited],
         figures={run.stem.name: _FIGURE_CAPTION},
-    ).save(f"{run.stem}.json")
+    )
+    draw_scaling(Outputs(run.stem, record))
+    record.save(f"{run.stem}.json")
+
+
+def draw_scaling(outputs: Outputs) -> None:
+    """Draw the figure from `<name>.csv` and `<name>_slopes.csv`."""
+    save_figure(_figure(plotted(outputs), plotted(outputs, "_slopes")), outputs.stem)
 
 
 def _term(term: str, arrays: Arrays) -> Sampled:
@@ -81,8 +88,7 @@ def _slopes(curves: dict[Key, dict[str, Series]]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["panel", "depth", "term", "slope", "low", "high", "drift"])
 
 
-def scaling_figure(values: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
-    """Draw the figure from the lines of `<name>.csv` and `<name>_slopes.csv`."""
+def _figure(values: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     panels, depths = list(values["panel"].unique()), sorted(values["depth"].unique())
     figure, grid = new_figure(len(panels), len(depths), row_inches=2.25, sharey="row")
     for row, panel in zip(grid, panels, strict=True):

@@ -14,13 +14,15 @@ from ntkvar.experiments.theory.curves import (
     make_room_for_legend,
     plot_curve,
     plot_inverse_width,
+    plotted,
     width_axes,
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import KernelChange, TrainedGap, cell_name
 from ntkvar.plot.style import literal, new_figure, readable_log_ticks, save_figure
+from ntkvar.report.criteria import write_findings
 from ntkvar.report.estimates import signed
-from ntkvar.report.findings import write_findings
+from ntkvar.report.outputs import Outputs
 from ntkvar.report.tables import write_table
 from ntkvar.results.frames import TIDY_COLUMNS, write_csv
 
@@ -80,7 +82,7 @@ def write_kernel_change(run: Run[KernelChange]) -> None:
             if len(change) > 1:
                 errors.setdefault(row, {})[str(width)] = float(change.std() / np.sqrt(len(change)))
     record = run.record(
-        write_findings(run.stem, findings),
+        write_findings(run.stem, findings, is_table=True),
         tables={run.stem.name: ""},
         labels=labels | {"": "width"},
         errors=errors,
@@ -94,8 +96,12 @@ def write_trained_gap(run: Run[TrainedGap]) -> None:
     _write_figure(run, TRAINED_GAP)
 
 
-def sweep_figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
-    """Draw Figure 5 or 6 from the lines of `<name>.csv`."""
+def draw_sweep(outputs: Outputs, quantity: Quantity) -> None:
+    """Draw Figure 5 or 6 from `<name>.csv`."""
+    save_figure(_figure(plotted(outputs), quantity), outputs.stem)
+
+
+def _figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
     panels = values.groupby("panel", sort=False)
     figure, (row,) = new_figure(1, len(panels))
     for axes, (title, panel) in zip(row, panels, strict=True):
@@ -118,7 +124,9 @@ def _write_figure(run: Run[KernelChange] | Run[TrainedGap], quantity: Quantity) 
         line | {"slope": s.slope.estimate.value} for s in curves for line in s.lines()
     )
     write_csv(f"{run.stem}.csv", values)
-    save_figure(sweep_figure(values, quantity), run.stem, stand_in=run.stand_in)
     findings = [series.finding(quantity.claim, "slope", run.study.title) for series in curves]
-    claims = write_findings(run.stem, findings)
-    run.record(claims, figures={run.stem.name: _FIGURE_CAPTION}).save(f"{run.stem}.json")
+    record = run.record(
+        write_findings(run.stem, findings), figures={run.stem.name: _FIGURE_CAPTION}
+    )
+    draw_sweep(Outputs(run.stem, record), quantity)
+    record.save(f"{run.stem}.json")

@@ -1,1 +1,0 @@
-"""Gathering one record from runs on many machines and scales."""
