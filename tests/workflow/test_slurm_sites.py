@@ -1,13 +1,15 @@
 """The shipped profile and the real executor plugin, against stand-ins for Slurm's commands."""
 
+import asyncio
 import json
+import logging
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from snakemake_executor_plugin_slurm import job_status_query
 
 from ntkvar.errors import InputError
 from ntkvar.pipeline.slurm import status_command, watch_jobs_with
@@ -65,11 +67,48 @@ def test_squeue_serves_only_without_accounting_and_never_for_another_cluster(sit
         watch_jobs_with("squeue", ["clusters"])
 
 
-def test_a_preempted_job_is_waited_for_only_while_it_is_queued(site):
-    site(states=["PREEMPTED", "PREEMPTED", "RUNNING"], requeued=[2])
-    for _ in range(3):
-        subprocess.run(["sbatch"], check=True)
-    watch_jobs_with("sacct", [])
-    query = ["sacct", "-X", "--format=JobIdRaw,State", "--endtime", "now", "--name", "run"]
-    states = subprocess.check_output(query, text=True, timeout=60)
-    assert states.split() == ["1|CANCELLED", "2|PREEMPTED", "3|RUNNING"]
+def reported_states(site, command, states, **traits):
+    """Ask as the plugin does, with its own command line and parser."""
+    folder = site(**traits)
+    for at, (number, state) in enumerate(states):
+        job = {"number": number, "state": state, "cluster": None}
+        (folder / f"job-{at:02}.json").write_text(json.dumps(job))
+    watch_jobs_with(command, [])
+    query = getattr(job_status_query, f"query_job_status_{command}")("run")
+    found, _ = asyncio.run(job_status_query.query_job_status(query, logging.getLogger()))
+    return list(found.values())
+
+
+@pytest.mark.parametrize(
+    ("command", "accounting"), [("sacct", True), ("sacct", False), ("squeue", False)]
+)
+def test_every_final_state_is_one_that_the_plugin_acts_on(site, command, accounting):
+    known = [
+        "COMPLETED",
+        "BOOT_FAIL",
+        "CANCELLED",
+        "DEADLINE",
+        "FAILED",
+        "OUT_OF_MEMORY",
+        "TIMEOUT",
+    ]
+    stopped = ["PREEMPTED", "NODE_FAIL", "REVOKED", "LAUNCH_FAILED", "RECONFIG_FAIL"]
+    active = ["PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "REQUEUED", "RESIZING"]
+    expected = (
+        {state: state for state in known + active}
+        | dict.fromkeys(stopped, "FAILED")
+        | dict.fromkeys(["CANCELLED by 1234", "CANCELLED by 0", "CANCELLED+"], "CANCELLED")
+    )
+    found = reported_states(site, command, enumerate(expected), accounting=accounting)
+    assert dict(zip(expected, found, strict=True)) == expected
+
+
+@pytest.mark.parametrize("state", ["PREEMPTED", "NODE_FAIL", "REVOKED", "SPECIAL_EXIT"])
+def test_a_stopped_job_is_waited_for_only_while_it_is_queued(site, state):
+    found = reported_states(site, "sacct", [(1, state), (11, state)], requeued=[11])
+    assert found == ["FAILED", state]
+
+
+def test_a_revoked_copy_does_not_hide_the_job_that_ran(site):
+    states = [(1, "COMPLETED"), (1, "REVOKED"), (2, "REVOKED"), (2, "RUNNING")]
+    assert reported_states(site, "sacct", states) == ["COMPLETED", "RUNNING"]

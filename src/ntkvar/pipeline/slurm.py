@@ -29,6 +29,6 @@ def watch_jobs_with(command: str | None, resources: Collection[str]) -> None:
             f"The resource `{min(keys)}` sends jobs to another cluster, where squeue would never "
             "see them end. Check that sacct works, and do not set slurm-status-command."
         )
-    if command == "sacct":
-        wrapper = WORKFLOW / "profiles" / "slurm" / "bin"
-        os.environ["PATH"] = f"{wrapper}{os.pathsep}{os.environ['PATH']}"
+    if command:
+        wrappers = WORKFLOW / "profiles" / "slurm" / "bin"
+        os.environ["PATH"] = f"{wrappers}{os.pathsep}{os.environ['PATH']}"
