@@ -1,5 +1,6 @@
 import gzip
 import pickle
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -34,6 +35,12 @@ def test_the_catalogue_describes_the_ten_sets(catalogue_text):
     assert list(entries) == NAMES
     for source in map(DatasetSource.parse, entries.values()):
         assert all([source.title, source.label, source.credit, source.official.mirrors])
+
+
+@pytest.mark.parametrize("name", ["mnist", "fashion_mnist", "cifar10", "cifar100"])
+def test_a_set_with_a_published_mirror_does_not_depend_on_one_host(name, catalogue_text):
+    mirrors = yaml.safe_load(catalogue_text)[name]["official"]["mirrors"]
+    assert len({urlsplit(mirror).hostname for mirror in mirrors}) > 1
 
 
 @pytest.mark.parametrize("name", NAMES)
