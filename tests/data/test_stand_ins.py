@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ntkvar.config.data import DatasetSource, DataSettings
+from ntkvar.data.notes import WORDING
 from ntkvar.data.prepare import prepare
 from ntkvar.data.stand_ins import STAND_INS, stand_in
 from ntkvar.data.task import make_task
@@ -27,12 +28,21 @@ def test_each_built_in_set_has_a_stand_in_of_its_shape_that_repeats(catalogue, s
     for name, entry in catalogue.items():
         source = DatasetSource.parse(entry)
         dataset = prepare(name, "test", source, embedded=True, data_dir=None, cache_dir=tmp_path)
-        assert dataset.stand_in
-        assert dataset.origin.startswith("Stand-in: ")
+        assert dataset.stand_in == dataset.origin.startswith("Stand-in: ") == (name != "mnist")
         assert dataset.inputs.dtype == np.uint8
         assert dataset.inputs.shape[1:] == source.official.shape
         assert len(dataset.inputs) >= 600
         np.testing.assert_array_equal(dataset.inputs, sets[name, "test"].inputs)
+
+
+def test_mnist_is_a_sample_of_real_data_until_a_stand_in_joins_it(sets):
+    alone, joined = (
+        make_task(DataSettings(train="mnist", size=10, ood=ood), sets, seed=0)
+        for ood in ([], ["kmnist"])
+    )
+    assert [note.kind for note in alone.notes] == ["sample"]
+    assert "5,000" in alone.notes[0].sentence(WORDING)
+    assert (alone.stand_in, joined.stand_in) == (False, True)
 
 
 @pytest.mark.parametrize("name", GREY + COLOUR)
@@ -47,7 +57,7 @@ def test_the_splits_share_no_image(name, sets):
 )
 def test_the_classes_can_be_learnt_from_1000_points(name, classes, floor, sets):
     task = make_task(DataSettings(train=name, size=1000), sets, seed=0)
-    assert task.stand_in
+    assert task.stand_in == (name != "mnist")
     assert len(task.classes) == len(set(task.y_test)) == classes
     train, test = (x.reshape(len(x), -1) for x in (task.x_train, task.x_test))
     train, test = (x - x.mean(axis=1, keepdims=True) for x in (train, test))

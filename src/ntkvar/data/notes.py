@@ -14,6 +14,7 @@ def _pixel_scale(peak: float, white: float) -> str:
 
 WORDING: Wording = {
     "stand_in": "{origin}",
+    "sample": "Both splits are drawn from {of}.",
     "unverified": "Read from {file}, which no official checksum covers.",
     "partial_split": "The {split} split has {count:,} images here, and officially {official:,}.",
     "held_out": (

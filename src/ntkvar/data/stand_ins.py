@@ -1,4 +1,7 @@
-"""Stand-ins for the paper's data sets, made from real images that the dependencies ship."""
+"""The data sets of the scales `test` and `demo`, from images that the dependencies ship.
+
+MNIST is a sample of the real set. The others are stand-ins, which say nothing about the paper.
+"""
 
 import gzip
 from collections.abc import Callable
@@ -12,10 +15,14 @@ from PIL import Image
 from ntkvar.data.pixels import conform
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
+from ntkvar.notes import Note
 from ntkvar.seeds import named_rng
 
 Labelled = tuple[np.ndarray, np.ndarray]
 Recipe = Callable[[str, np.random.Generator], tuple[np.ndarray, np.ndarray | None]]
+
+GENUINE = frozenset({"mnist"})
+"""The embedded sets whose images are those of the published set."""
 
 _COUNT = {"train": 4000, "test": 1000}
 _BAND = 53  # Photographs are cut into bands this high, which the two splits take in turn.
@@ -29,6 +36,9 @@ def stand_in(name: str, split: str) -> Dataset:
     recipe, description = STAND_INS[name]
     images, labels = recipe(split, named_rng(0, "stand-in", name, split))
     classes = [] if labels is None else [str(label) for label in range(labels.max() + 1)]
+    if name in GENUINE:
+        notes = [Note.of("sample", of=description)]
+        return Dataset(name, images, labels, classes, f"Drawn from {description}.", notes=notes)
     return Dataset(name, images, labels, classes, f"Stand-in: {description}.", stand_in=True)
 
 
