@@ -1,6 +1,8 @@
 """`pytest -m gpu`: a GPU agrees with the CPU, and repeats itself bit for bit."""
 
 import random
+import warnings
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -109,6 +111,99 @@ def test_a_kernel_formed_in_slices():
     with repeatable(torch.device(DEVICE)):
         expected, kernel = empirical_ntk(network, x), empirical_ntk(network.cuda(), x, memory_mb=4)
     assert (kernel.cpu() - expected).norm() < 1e-5 * expected.norm()
+
+
+class Recurrent(nn.Module):
+    """Reads an image as four tokens, with cuDNN or, as many models do, with it turned off."""
+
+    def __init__(self, cell=nn.LSTM, with_cudnn=True):
+        super().__init__()
+        self.cell, self.head = cell(192, 8, batch_first=True), nn.Linear(8, 4)
+        self.with_cudnn = with_cudnn
+
+    def forward(self, x):
+        with nullcontext() if self.with_cudnn else torch.backends.cudnn.flags(enabled=False):
+            return self.head(self.cell(x.reshape(-1, 4, 192))[0][:, -1])
+
+
+class Attention(nn.Module):
+    """Reads an image as 256 tokens, enough for fused attention to add in no fixed order."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Linear(3, 32), nn.Linear(32, 4)
+        self.block = nn.TransformerEncoderLayer(32, 1, 32, 0.0, "gelu", batch_first=True)
+
+    def forward(self, x):
+        return self.head(self.block(self.embed(x.flatten(2).mT)).mean(dim=1))
+
+
+SEQUENCE_MODELS = {
+    "lstm": Recurrent,
+    "gru": partial(Recurrent, nn.GRU),
+    "lstm without cudnn": partial(Recurrent, with_cudnn=False),
+    "attention": Attention,
+}
+
+
+def sequence_predictions(model, regime, device=DEVICE, dtype=torch.float32):
+    def make_model():
+        return SEQUENCE_MODELS[model]().to(dtype)
+
+    training = {"epochs": 3, "batch_size": 4, "learning_rate": 0.01}
+    with warnings.catch_warnings():
+        # Whether a graph can hold such a step is up to torch, and the result is the same.
+        warnings.filterwarnings("ignore", ".*without CUDA graphs")
+        ensemble = Ensemble(make_model, "c", regime, size=1, device=device, **training)
+        return ensemble.fit(X[:8], Y[:8]).predict_members(X[8:12])
+
+
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
+def test_kernels_of_sequence_models_agree(model):
+    network = draw_model(SEQUENCE_MODELS[model], 0)
+    expected, kernel = empirical_ntk(network, X[:4]), empirical_ntk(network.to(DEVICE), X[:4])
+    assert (kernel.cpu() - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize("regime", ["sgd", "lin"])
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
+def test_ensembles_of_sequence_models_agree_and_repeat_bit_for_bit(model, regime):
+    on_gpu, on_cpu = (
+        sequence_predictions(model, regime, on, torch.float64) for on in (DEVICE, "cpu")
+    )
+    torch.testing.assert_close(on_gpu, on_cpu, rtol=1e-5, atol=1e-5)
+    assert torch.equal(sequence_predictions(model, regime), sequence_predictions(model, regime))
+
+
+@pytest.mark.parametrize("mode", ["default", "error"])
+def test_attention_has_one_gradient_and_a_strict_caller_stays_strict(mode):
+    def gradient():
+        inputs = normal(2, 2, 2048, 32).float().to(DEVICE).requires_grad_()
+        attended = nn.functional.scaled_dot_product_attention(inputs, inputs, inputs)
+        return torch.autograd.grad(attended.square().sum(), inputs)[0]
+
+    torch.set_deterministic_debug_mode(mode)
+    try:
+        with repeatable(torch.device(DEVICE)):
+            assert torch.is_deterministic_algorithms_warn_only_enabled() == (mode == "default")
+            first = gradient()
+            assert all(torch.equal(gradient(), first) for _ in range(3))
+        assert torch.equal(*(sequence_predictions("attention", "sgd") for _ in range(2)))
+    finally:
+        torch.set_deterministic_debug_mode("default")
+
+
+@pytest.mark.parametrize(
+    ("owner", "flag", "value"),
+    [(torch.backends.cuda.matmul, "allow_tf32", True), (torch.backends, "fp32_precision", "tf32")],
+    ids=["older", "newer"],
+)
+def test_a_callers_tf32_changes_no_bit_of_a_kernel(owner, flag, value, monkeypatch):
+    network = draw_model(MODELS["cnn"], 0).to(DEVICE)
+    expected = empirical_ntk(network, X[:8])
+    monkeypatch.setattr(owner, flag, value)
+    assert torch.equal(empirical_ntk(network, X[:8]), expected)
+    assert getattr(owner, flag) == value
 
 
 class Waits(nn.Module):
