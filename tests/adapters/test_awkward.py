@@ -13,7 +13,7 @@ from ntkvar import Ensemble, decompose_variance, empirical_ntk
 from ntkvar.adapters.draws import draw_model
 from ntkvar.adapters.factory import seeded
 from ntkvar.devices import repeatable
-from ntkvar.errors import InputError, ResultWarning
+from ntkvar.errors import InputError
 from ntkvar.kernels import jacobian
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap
@@ -35,7 +35,7 @@ def own_model(make_model):
 
 
 def fitted(make_model, regime, x=X, size=1, **options):
-    options = {"learning_rate": RATE, "epochs": STEPS} | options
+    options = {"learning_rate": RATE, "epochs": STEPS, "standardise_targets": False} | options
     return Ensemble(make_model, "c", regime, size, **options).fit(x, Y)
 
 
@@ -80,7 +80,6 @@ def in_bfloat16():
         (in_bfloat16, BFLOAT16),
     ],
 )
-@pytest.mark.filterwarnings("ignore::ntkvar.errors.ResultWarning")
 def test_kernel_and_members_equal_those_of_float64_autograd(make_model, tolerance):
     for ours, expected in zip(results(make_model), references(make_model), strict=True):
         assert (ours - expected).norm() < tolerance * expected.norm()
@@ -109,9 +108,16 @@ def test_centred_heads_on_a_frozen_backbone_agree(regime):
     assert fitted(user_models.new_head, regime, size=3).predict_variance(QUERIES).max() < 1e-10
 
 
-def test_a_frozen_batch_norm_in_training_mode_is_a_warning_where_it_moves():
-    with pytest.warns(ResultWarning, match="comes in training mode"):
-        fitted(lambda: user_models.new_head().train(), "gd")
+@pytest.mark.parametrize("affine", [True, False])
+def test_a_frozen_pretrained_batch_norm_keeps_its_statistics_in_either_mode(affine):
+    def make_model(training):
+        with seeded(7):
+            backbone = nn.Sequential(nn.Linear(5, 6), nn.BatchNorm1d(6, affine=affine))
+            backbone(2 * torch.randn(50, 5) - 3)
+        return nn.Sequential(backbone.requires_grad_(False).train(training), nn.Linear(6, 2))
+
+    in_training, in_eval = (fitted(partial(make_model, mode), "gd") for mode in (True, False))
+    assert torch.equal(in_training.predict(QUERIES), in_eval.predict(QUERIES))
 
 
 @pytest.mark.parametrize(
@@ -130,14 +136,27 @@ def test_the_callers_mode_changes_no_bit(make_model, context):
     torch.testing.assert_close(run(context), run(nullcontext), rtol=0, atol=0)
 
 
-def test_what_a_model_caches_of_its_weights_keeps_its_gradient():
-    def caches(self, x):
-        if self.training or not hasattr(self, "doubled"):
-            self.doubled = 2 * self.inner.weight
-        return self.head((x @ self.doubled).tanh())
+def caches_in_an_attribute(self, x):
+    if self.training or not hasattr(self, "doubled"):
+        self.doubled = 2 * self.inner.weight
+    return self.head((x @ self.doubled).tanh())
+
+
+def caches_in_a_dict(self, x):
+    if self.training or not self.cache:
+        self.cache["doubled"] = 2 * self.inner.weight
+    return self.head((x @ self.cache["doubled"]).tanh())
+
+
+@pytest.mark.parametrize("caches", [caches_in_an_attribute, caches_in_a_dict])
+def test_what_a_model_caches_of_its_weights_keeps_its_gradient(caches):
+    def make_model():
+        model = Custom(caches)
+        model.cache = {}
+        return model
 
     twin = partial(Custom, lambda self, x: self.head((x @ (2 * self.inner.weight)).tanh()))
-    torch.testing.assert_close(results(partial(Custom, caches))[:2], results(twin)[:2])
+    torch.testing.assert_close(results(make_model)[:2], results(twin)[:2])
 
 
 def clipped():
@@ -207,11 +226,11 @@ def test_a_kernel_is_computed_without_tf32(monkeypatch):
     seen = set()
 
     def note(self, x):
-        seen.add(torch.backends.cudnn.rnn.fp32_precision)
+        seen.add(torch.backends.cudnn.allow_tf32)
         return self.head(x)
 
     monkeypatch.setattr(
         "ntkvar.kernels.empirical.repeatable", lambda _: repeatable(torch.device("cuda"))
     )
     empirical_ntk(Custom(note), X)
-    assert seen == {"ieee"} != {torch.backends.cudnn.rnn.fp32_precision}
+    assert seen == {False} != {torch.backends.cudnn.allow_tf32}

@@ -191,10 +191,8 @@ def check_kernel(names):
 
 
 def member(names, regime, **options):
-    ensemble = Ensemble(
-        partial(compose, names), "c", regime, 1, learning_rate=RATE, epochs=STEPS, **options
-    )
-    return ensemble.fit(X, Y).predict(QUERIES)
+    options |= {"learning_rate": RATE, "epochs": STEPS, "standardise_targets": False}
+    return Ensemble(partial(compose, names), "c", regime, 1, **options).fit(X, Y).predict(QUERIES)
 
 
 def by_torch_optim(predict, parameters):

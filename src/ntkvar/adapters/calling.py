@@ -6,21 +6,20 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any, overload
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ntkvar.adapters.copies import attributes_kept
+from ntkvar.adapters.copies import attributes_kept, overrides_train, snapshots, state_of
 from ntkvar.adapters.inputs import (
     Bundle,
     Inputs,
     as_tensor,
     bundle_of,
     describe,
+    require_resolution,
     tensors_of,
-    warn_of_rounding,
 )
 from ntkvar.adapters.loaders import is_loader, read_all, read_batches
 from ntkvar.errors import InputError, NtkvarError
@@ -60,11 +59,11 @@ def as_inputs(x: Any, model: nn.Module, name: str = "x") -> Inputs:
 
 
 def as_training_inputs(x: Any, model: nn.Module, name: str = "x") -> Inputs:
-    """Return `as_inputs`, with a warning if that rounds away what tells the points apart."""
+    """Return `as_inputs`, or refuse if the cast rounds away what tells the points apart."""
     given = _as_given(x, model, name)
     inputs = _cast(given, model)
     for before, after in zip(tensors_of(given), tensors_of(inputs), strict=True):
-        warn_of_rounding(before, after, name)
+        require_resolution(before, after, name)
     return inputs
 
 
@@ -96,7 +95,7 @@ def _as_given(x: Any, model: nn.Module, name: str) -> Inputs:
         return x
     if isinstance(x, Mapping):
         return bundle_of(x, model, name)
-    if isinstance(x, tuple) and x and all(isinstance(part, Tensor | np.ndarray) for part in x):
+    if isinstance(x, tuple) and x and all(hasattr(part, "__array__") for part in x):
         alike = len({part.shape for part in x}) == 1
         if not alike or x[0].ndim:
             bundle = bundle_of(x, model, name)
@@ -230,7 +229,7 @@ def activation_bytes(model: nn.Module, x: Inputs) -> int:
                 graph = outputs(model, x[:1])
         except RuntimeError:  # torch.func, inside a model, refuses such hooks
             return sum(parameter.nbytes for parameter in model.parameters())
-    state = (t for t in chain(model.parameters(), model.buffers()) if t.layout == torch.strided)
+    state = (t for t in state_of(model) if t.layout == torch.strided)
     weights = {tensor.untyped_storage().data_ptr() for tensor in state}
     kept = sum(size for address, size in sizes.items() if address not in weights)
     return graph.nbytes + max(kept, *passed_on)
@@ -254,14 +253,19 @@ def predict(model: nn.Module, x: Inputs, chunk: int) -> Tensor:
 
 @contextmanager
 def evaluation_mode(model: nn.Module) -> Iterator[None]:
-    """Switch off dropout and batch statistics, then put each layer back as it was."""
+    """Call `eval()`, and afterwards undo all that it did, even to the weights."""
     modes = {layer: layer.training for layer in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
+    saved = snapshots(state_of(model)) if overrides_train(model) else []
+    with attributes_kept(model):
+        try:
+            model.eval()
+            saved = [snapshot for snapshot in saved if snapshot.has_changed()]
+            yield
+        finally:
+            for snapshot in saved:
+                snapshot.restore()
+            for layer, mode in modes.items():  # TorchScript keeps it outside its attributes
+                layer.training = mode
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """The check of a model before any work: it tries on a few points what the mathematics assumes."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ntkvar.adapters.calling import (
     bare_outputs,
+    differentiable,
     evaluation_mode,
     gradients,
     naming_failure,
@@ -21,8 +23,8 @@ from ntkvar.adapters.calling import (
     trainable,
     uncompiled,
 )
-from ntkvar.adapters.copies import preserved, state_of
-from ntkvar.adapters.draws import require_running_statistics
+from ntkvar.adapters.copies import overrides_train, preserved, snapshots, state_of
+from ntkvar.adapters.draws import batch_norms, require_running_statistics, set_mode
 from ntkvar.adapters.factory import seeded
 from ntkvar.adapters.inputs import Inputs, tensors_of
 from ntkvar.errors import InputError
@@ -30,6 +32,8 @@ from ntkvar.errors import InputError
 POINTS = 3
 # For a model that draws random numbers, which may show only now and then, or never.
 REPEATS = 32
+# The relative change of a parameter without a gradient, which must leave the outputs as they are.
+NUDGE = 0.01
 
 
 def check_model(model: nn.Module, x: Inputs) -> None:
@@ -43,12 +47,38 @@ def check_model(model: nn.Module, x: Inputs) -> None:
     with plain_autograd(), naming_failure(x):
         if any(tensor.is_inference() for tensor in state_of(model)):
             raise InputError("The model was built under inference_mode. Build it outside.")
-        with preserved(model), evaluation_mode(model), uncompiled(), seeded(0, x.device):
+        with _on_trial(model, x.device):
+            _require_weights_to_survive_eval(model)
             points = few_points(x)
-            _require_own_gradients(model, points)
+            _require_own_graph(model, points)
             with torch.no_grad():
-                _wake_zero_weights(model)
                 _require_fixed_function(model, points)
+            _require_gradients(model, points)
+
+
+def check_training(model: nn.Module, x: Inputs) -> None:
+    """Refuse a draw that has passed `check_model`, but lacks a gradient in training mode."""
+    if is_plain(model):
+        return
+    with plain_autograd(), naming_failure(x), _on_trial(model, x.device):
+        set_mode(model, True)
+        for layer in batch_norms(model):
+            layer.training = False  # the statistics of so few points would magnify rounding
+        points = few_points(x)
+        _require_own_graph(model, points)
+        _require_gradients(model, points)
+
+
+@contextmanager
+def _on_trial(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Run the model in evaluation mode and with no weights at zero, and then put it back."""
+    with preserved(model), differentiable(model), seeded(0, device):
+        # A layer that starts at zero would hide all that lies before it.
+        for parameter in trainable(model).values():
+            if not parameter.any():
+                parameter.data.uniform_(0, 0.1)
+        with evaluation_mode(model):
+            yield
 
 
 def few_points(x: Inputs, count: int = POINTS) -> Inputs:
@@ -59,7 +89,7 @@ def few_points(x: Inputs, count: int = POINTS) -> Inputs:
 def rounding_of(model: nn.Module, x: Inputs) -> float:
     """Return the epsilon of the coarsest type in which the model computes."""
     with torch.no_grad(), uncompiled(), _Types() as seen:
-        outputs(model, x[:1])
+        outputs(model, x[:2])
     return max(torch.finfo(dtype).eps for dtype in seen.floating)
 
 
@@ -77,7 +107,23 @@ class _Types(TorchFunctionMode):
         return result
 
 
-def _require_own_gradients(model: nn.Module, x: Inputs) -> None:
+def _require_weights_to_survive_eval(model: nn.Module) -> None:
+    """A layer that merges an adapter into its weights has no gradient in that adapter."""
+    if not overrides_train(model):
+        return
+    model.train()
+    saved = {name: snapshots([parameter]) for name, parameter in model.named_parameters()}
+    model.eval()
+    for name, found in saved.items():
+        if any(snapshot.has_changed() for snapshot in found):
+            raise InputError(
+                f"The model's eval() changes its parameter '{name}', as when it merges a low-rank "
+                "adapter, which then has no gradient. Turn that off: in loralib, with "
+                "merge_weights=False."
+            )
+
+
+def _require_own_graph(model: nn.Module, x: Inputs) -> None:
     own = trainable(model)
     with torch.enable_grad():
         values = outputs(model, x)
@@ -101,7 +147,43 @@ def _require_own_gradients(model: nn.Module, x: Inputs) -> None:
             "The model's outputs have no gradient in its trainable parameters. Does `forward` "
             "detach them, or run under no_grad?"
         )
-    gradients(values, list(own.values()), torch.ones_like(values))
+
+
+def _require_gradients(model: nn.Module, x: Inputs) -> None:
+    """Refuse a trainable parameter that moves the outputs, although its gradient is zero."""
+    parameters = trainable(model)
+
+    def nudged(share: float, names: Iterable[str]) -> Tensor:
+        """Each call draws the same nudges and the same dropout."""
+        with preserved(model), torch.no_grad():
+            with seeded(0, x.device):
+                for values in (parameters[name].data for name in names):
+                    values += share * values.abs().mean() * torch.randn_like(values)
+            with seeded(0, x.device):
+                # A model may cache its weights as its mode is set.
+                if overrides_train(model) and not model.training:
+                    model.train()
+                    model.eval()
+                return outputs(model, x)
+
+    def move_outputs(names: list[str]) -> bool:
+        repeatability, before = _repeatability(model, x), nudged(0, [])
+        allowed = repeatability * before.abs().max()
+        # In both directions, since a unit that is switched off may switch on in one.
+        changes = (nudged(share, names) - before for share in (NUDGE, -NUDGE))
+        return all(change.abs().max() > allowed for change in changes)
+
+    with torch.enable_grad(), seeded(0, x.device):
+        values = outputs(model, x)
+        found = gradients(values, list(parameters.values()), torch.randn_like(values))
+    idle = [name for name, gradient in zip(parameters, found, strict=True) if not gradient.any()]
+    if idle and move_outputs(idle):
+        name = next((name for name in idle if move_outputs([name])), idle[0])
+        raise InputError(
+            f"The trainable parameter '{name}' moves the model's outputs, but gets no gradient. "
+            "Does `forward` detach it, or use it under no_grad or in a checkpoint that lacks "
+            "use_reentrant=False? If it is not to be trained, set requires_grad_(False) on it."
+        )
 
 
 def graph_nodes(values: Tensor) -> Iterator[Any]:
@@ -116,10 +198,11 @@ def graph_nodes(values: Tensor) -> Iterator[Any]:
                 pending.append(earlier)
 
 
-def _wake_zero_weights(model: nn.Module) -> None:
-    """A layer that starts at zero would hide all that lies before it."""
-    for parameter in trainable(model).values():
-        parameter.data = torch.where(parameter.any(), parameter, torch.rand_like(parameter) / 10)
+def _repeatability(model: nn.Module, x: Inputs) -> float:
+    """Return how far two equal calls may differ, relative to the outputs."""
+    # Sums in no fixed order, as a GPU takes them, may differ in their last digits.
+    rounding = rounding_of(model, x)
+    return 16 * (min(rounding, torch.finfo(torch.float32).eps) if x.is_cpu else rounding)
 
 
 def _require_fixed_function(model: nn.Module, x: Inputs) -> None:
@@ -129,9 +212,7 @@ def _require_fixed_function(model: nn.Module, x: Inputs) -> None:
     apart = torch.cat([bare_outputs(model, point) for point in x.split(1)])
     again = torch.stack([bare_outputs(model, x) for _ in range(repeats)])
     rounding, size = rounding_of(model, x), together.abs().max()
-    # Sums in no fixed order, as a GPU takes them, may differ in their last digits.
-    last_digits = rounding if not x.is_cpu else min(rounding, torch.finfo(torch.float32).eps)
-    if (again - together).abs().max() > 16 * last_digits * size:
+    if (again - together).abs().max() > _repeatability(model, x) * size:
         raise InputError(
             "The model is no fixed function of one input: in evaluation mode, it gives other "
             "outputs at each call. Let dropout and noise follow `self.training`, and keep no "
@@ -186,7 +267,7 @@ def is_plain(model: nn.Module) -> bool:
 def _is_known(module: nn.Module) -> bool:
     if type(module) not in _KNOWN and not type(module).__module__.startswith(_OURS):
         return False
-    if "forward" in vars(module) or module._compiled_call_impl is not None:
+    if vars(module).keys() & {"forward", "train", "eval"} or module._compiled_call_impl is not None:
         return False
     mixes_points = getattr(module, "start_dim", 1) < 1 or not getattr(
         module, "track_running_stats", True

@@ -59,35 +59,72 @@ def without_shared(model: nn.Module, twin: nn.Module) -> nn.Module:
 
 @contextmanager
 def attributes_kept(model: nn.Module) -> Iterator[None]:
-    """Undo every assignment to the attributes, parameters and buffers of the model's layers."""
-    tables: list[tuple[dict[str, Any], dict[str, Any]]] = [
-        (table, dict(table))
+    """Undo every change to the layers' attributes, and to the dicts and lists among them.
+
+    Those include the tables of parameters and buffers, and whatever a layer caches.
+    """
+    saved: list[tuple[Any, Any]] = [
+        (container, container.copy())
         for module in model.modules()
-        for table in (vars(module), module._parameters, module._buffers)
-        if isinstance(table, dict)  # as TorchScript's are not
+        for container in (vars(module), *vars(module).values())
+        if type(container) in (dict, list)
     ]
     try:
         yield
     finally:
-        for table, entries in tables:
-            for added in table.keys() - entries.keys():
-                del table[added]
-            table.update(entries)
+        for container, entries in saved:
+            if isinstance(container, list):
+                container[:] = entries
+                continue
+            for added in container.keys() - entries.keys():
+                del container[added]
+            container.update(entries)
+
+
+class Snapshot:
+    """A tensor as it was, to put it back bit for bit."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._requires_grad = tensor, tensor.requires_grad
+        self._memory, self._values = tensor.data, tensor.data.clone()
+
+    def has_changed(self) -> bool:
+        """Whether the tensor has other values, or has been frozen or unfrozen."""
+        same = torch.equal(self._tensor.data, self._values)
+        return not same or self._tensor.requires_grad != self._requires_grad
+
+    def restore(self) -> None:
+        """Undo those changes."""
+        self._tensor.data = self._memory
+        if self.has_changed():
+            self._memory.copy_(self._values)
+            self._tensor.requires_grad_(self._requires_grad)
+
+
+def snapshots(tensors: Iterable[Tensor]) -> list[Snapshot]:
+    """Return a snapshot of each dense tensor."""
+    return [Snapshot(tensor) for tensor in tensors if tensor.layout == torch.strided]
 
 
 @contextmanager
 def preserved(model: nn.Module) -> Iterator[None]:
     """Undo what running the model does to its attributes, and to the values of its state."""
-    dense = (tensor for tensor in state_of(model) if tensor.layout == torch.strided)
-    values = [(tensor, tensor.data, tensor.data.clone()) for tensor in dense]
+    saved = snapshots(state_of(model))
     try:
         with attributes_kept(model):
             yield
     finally:
-        for tensor, data, saved in values:
-            tensor.data = data
-            if not torch.equal(data, saved):
-                data.copy_(saved)
+        for snapshot in saved:
+            snapshot.restore()
+
+
+def overrides_train(model: nn.Module) -> bool:
+    """Whether `train()` or `eval()` may do more than set each layer's `training`."""
+    return any(
+        getattr(getattr(module, name), "__func__", None) is not getattr(nn.Module, name)
+        for module in model.modules()
+        for name in ("train", "eval")
+    )
 
 
 def _held(model: nn.Module) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """Seeded draws of a network, each a fixed function of one input."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -19,9 +18,9 @@ from ntkvar.adapters.calling import (
 )
 from ntkvar.adapters.copies import deep_copy, refers_to_itself, without_shared
 from ntkvar.adapters.factory import ModelFactory, call_factory
-from ntkvar.adapters.frozen import resting_parts
+from ntkvar.adapters.frozen import always_in_eval, has_statistics
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.errors import InputError, ResultWarning
+from ntkvar.errors import InputError
 from ntkvar.seeds import derive_seed
 
 CALIBRATION_POINTS = 1024
@@ -34,11 +33,11 @@ _FACTORIES: WeakKeyDictionary[nn.Module, ModelFactory] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Origin:
-    """What a draw remembers of its making."""
+    """How a draw was made."""
 
     seed: int
-    resting: tuple[str, ...]
-    """The frozen modules that came in evaluation mode."""
+    in_eval: tuple[str, ...]
+    """The names of the frozen modules that never leave evaluation mode."""
     keeps_half: bool
 
 
@@ -57,7 +56,7 @@ def build_model(make_model: ModelFactory, seed: int, keeps_half: bool = False) -
     """
     with plain_autograd():
         made = call_factory(make_model, seed)
-        origin = Origin(seed, resting_parts(made), keeps_half)
+        origin = Origin(seed, always_in_eval(made), keeps_half)
         if refers_to_itself(made):
             model = without_shared(made, call_factory(make_model, seed))
             _FACTORIES[model] = make_model
@@ -75,15 +74,15 @@ def origin_of(model: nn.Module) -> Origin:
     return origin
 
 
-def resting_modules(model: nn.Module) -> list[nn.Module]:
+def _modules_in_eval(model: nn.Module) -> list[nn.Module]:
     """Return the modules of a draw that never leave evaluation mode."""
-    return [model.get_submodule(name) for name in origin_of(model).resting]
+    return [model.get_submodule(name) for name in origin_of(model).in_eval]
 
 
 def set_mode(model: nn.Module, training: bool) -> nn.Module:
     """Do as `model.train(training)`, but leave a draw's frozen parts in evaluation mode."""
     model.train(training)
-    for module in resting_modules(model):
+    for module in _modules_in_eval(model):
         module.training = False
     return model
 
@@ -97,19 +96,22 @@ def copy_of(model: nn.Module, shared: Iterable[Tensor] = ()) -> nn.Module:
     else:
         copied = deep_copy(model, shared)
         vars(copied)[_ORIGIN] = origin
+        for layer in copied.modules():
+            if isinstance(layer, nn.RNNBase):
+                layer.flatten_parameters()  # cuDNN wants them in one block, as the original's are
     return copied
 
 
 def training_copy(model: nn.Module) -> nn.Module:
     """Return a copy of a draw to train. It shares the weights of the parts that never change."""
-    kept = (p for module in resting_modules(model) for p in module.parameters(recurse=False))
+    kept = (p for module in _modules_in_eval(model) for p in module.parameters(recurse=False))
     return set_mode(copy_of(model, kept), True)
 
 
 def moving_buffers(model: nn.Module) -> list[Tensor]:
     """Return the buffers of a draw that a forward pass in training may change."""
-    resting = set(resting_modules(model))
-    moving = (module for module in model.modules() if module not in resting)
+    fixed = set(_modules_in_eval(model))
+    moving = (module for module in model.modules() if module not in fixed)
     buffers = (buffer for module in moving for buffer in module.buffers(recurse=False))
     return [buffer for buffer in dict.fromkeys(buffers) if buffer.layout == torch.strided]
 
@@ -120,21 +122,7 @@ def batch_norms(model: nn.Module) -> list[_BatchNorm]:
 
 
 def warn_frozen_batchnorm(model: nn.Module) -> None:
-    """Warn of a draw's frozen, pretrained BatchNorm whose statistics training will move."""
-    resting = set(resting_modules(model))
-    for name, layer in model.named_modules():
-        is_frozen = (
-            isinstance(layer, _BatchNorm) and layer.affine and not layer.weight.requires_grad
-        )
-        if is_frozen and layer not in resting and layer not in new_batch_norms(model):
-            warnings.warn(
-                f"The frozen BatchNorm '{name}' comes in training mode, so training moves its "
-                "statistics, and with them the predictions. To keep them, call .eval() on the "
-                "frozen part in the factory.",
-                ResultWarning,
-                stacklevel=3,
-            )
-            return
+    """Do nothing: such a BatchNorm stays in evaluation mode."""
 
 
 def require_running_statistics(model: nn.Module) -> None:
@@ -149,13 +137,8 @@ def require_running_statistics(model: nn.Module) -> None:
 def new_batch_norms(model: nn.Module) -> list[_BatchNorm]:
     """Return a draw's BatchNorms that have seen no data, and are going to."""
     require_running_statistics(model)
-    layers, resting = batch_norms(model), set(resting_modules(model))
-    # Older checkpoints hold statistics, but no count of batches.
-    return [
-        layer
-        for layer in layers
-        if layer not in resting and not (layer.num_batches_tracked or layer.running_mean.any())  # type: ignore[union-attr]
-    ]
+    fixed = set(_modules_in_eval(model))
+    return [layer for layer in batch_norms(model) if not (layer in fixed or has_statistics(layer))]
 
 
 def freeze_statistics(model: nn.Module, x: Inputs) -> nn.Module:

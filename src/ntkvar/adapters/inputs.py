@@ -1,17 +1,21 @@
 """Inputs as people have them: an array, a table, or a dict or tuple of tensors."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ntkvar.errors import InputError, ResultWarning
+from ntkvar.errors import InputError
+
+# The share of a column's range that a cast may move it by, and the number of points from which that
+# is judged: fewer may lie close together by chance. By the bytes of the model's type.
+TOLERATED_ROUNDING = {2: (0.05, 10), 4: (1e-3, 3), 8: (1e-3, 3)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +116,49 @@ def accepts(model: nn.Module, count: int = 0, keys: Sequence[str] = ()) -> bool:
     return True
 
 
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Return an array, a nested list or a table as numbers. A missing value is refused."""
+    if isinstance(values, pd.DataFrame):
+        return _table_as_array(values, name)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The points of {name} differ in shape. Pad them to one.") from error
+    if array.dtype == object and array.ndim and array.size:  # as from a table of mixed types
+        table = pd.DataFrame(array.reshape(len(array), -1))
+        return _table_as_array(table, name).reshape(array.shape)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers, not {array.dtype}.")
+    return array
+
+
+def _table_as_array(table: pd.DataFrame, name: str) -> np.ndarray:
+    if (missing := table.isna().to_numpy()).any():
+        row, column = np.argwhere(missing)[0]
+        raise InputError(
+            f"{name} has a missing value (NaN), first in row {row} and column "
+            f"{table.columns[column]!r}. Fill those in, or drop their rows."
+        )
+    columns = []
+    for label, series in table.items():
+        numbers = series.to_numpy()
+        if numbers.dtype == object and all(map(np.isscalar, numbers)):
+            numbers = np.array(numbers.tolist())
+        if numbers.dtype.kind not in "biuf":
+            raise InputError(
+                f"{name} must hold numbers, and its column {label!r} is of type {series.dtype}. "
+                "Encode it, as with pandas.get_dummies, or drop it."
+            )
+        columns.append(numbers)
+    return np.column_stack(columns) if columns else np.empty(table.shape)
+
+
 def as_tensor(values: Any, name: str) -> Tensor:
     """Return `values` as a tensor that is finite and not empty."""
     if not isinstance(values, Tensor):
-        try:
-            array = np.asarray(values)
-        except ValueError as error:
-            raise InputError(f"The points of {name} differ in shape. Pad them to one.") from error
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{name} must hold numbers, not {array.dtype}.")
+        array = as_array(values, name)
         values = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     if values.ndim == 0 or values.numel() == 0:
         raise InputError(
@@ -168,38 +206,29 @@ def with_columns(x: Any, columns: list[str] | None, name: str) -> Any:
         return x
     if sorted(found) != sorted(columns) or len(set(found)) < len(found):
         raise InputError(f"{name} has the columns {found}, and must have {columns}.")
-    return np.asarray(x)[:, [found.index(column) for column in columns]]
+    return x[columns]
 
 
-# Of a column's range.
-TOLERATED_ERROR = 1e-3
-# Fewer points may lie close together by chance.
-MIN_POINTS = 3
-
-
-def warn_of_rounding(given: Tensor, cast: Tensor, name: str) -> None:
-    """Warn if `cast` has lost the differences within a column of `given`, as of timestamps."""
-    narrows = cast.is_floating_point() and given.dtype != cast.dtype
-    if not narrows or given.itemsize < cast.itemsize or len(given) < MIN_POINTS:
+def require_resolution(given: Tensor, cast: Tensor, name: str) -> None:
+    """Refuse a cast that has lost the differences within a column of `given`, as of timestamps."""
+    if not cast.is_floating_point() or given.dtype == cast.dtype or given.itemsize < cast.itemsize:
+        return
+    share, min_points = TOLERATED_ROUNDING[cast.itemsize]
+    if len(given) < min_points:
         return
     columns = (given if given.is_floating_point() else given.double()).reshape(len(given), -1)
     low, high = columns.amin(dim=0).double(), columns.amax(dim=0).double()
     size, extent = torch.maximum(low.abs(), high.abs()), high - low
     # A constant may come with noise in its last digits, which nobody misses.
     noise = 16 * torch.finfo(given.dtype).eps if given.is_floating_point() else 0
-    at_risk = (extent > noise * size) & (
-        torch.finfo(cast.dtype).eps * size > TOLERATED_ERROR * extent
-    )
+    at_risk = (extent > noise * size) & (torch.finfo(cast.dtype).eps * size > share * extent)
     for column in at_risk.nonzero().flatten().tolist():
         exact = columns[:, column].double()
         error = float((exact.to(cast.dtype) - exact).abs().max())
-        if error > TOLERATED_ERROR * extent[column]:
+        if error > share * extent[column]:
             kind = str(cast.dtype).removeprefix("torch.")
-            warnings.warn(
-                f"Rounding to {kind} decides the result: it moves column {column} of {name} by up "
-                f"to {error:.2g}, and that column's values span only {extent[column]:.2g}. "
-                "Centre the inputs, or use a float64 model.",
-                ResultWarning,
-                stacklevel=2,
+            raise InputError(
+                f"Rounding to {kind} moves column {column} of {name} by up to {error:.2g}, and its "
+                f"values span only {extent[column]:.2g}. Centre the inputs or use a float64 model; "
+                f"if the differences do not matter, cast {name} to {kind} yourself."
             )
-            return

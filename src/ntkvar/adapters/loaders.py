@@ -1,6 +1,7 @@
 """Reading a `Dataset` or `DataLoader`: each point once, in order, and apart from its target."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -64,30 +65,59 @@ def read_all(source: Any, model: nn.Module, name: str, with_targets: bool) -> tu
 
 
 def _in_order(source: Any, name: str, whole: bool) -> Iterable[Any]:
+    """Return a loader like `source` that neither shuffles nor drops points."""
     if not isinstance(source, data.DataLoader):
         source = data.DataLoader(source, POINTS_PER_BATCH, collate_fn=_collate)
-    if isinstance(source.dataset, data.IterableDataset):
-        return source
-    # Results come back in the order of the points, so that order must be one the caller knows.
-    sampler = getattr(source.batch_sampler, "sampler", source.batch_sampler or source.sampler)
-    if isinstance(sampler, data.SubsetRandomSampler):
-        rows = list(sampler.indices)
-    elif isinstance(sampler, data.RandomSampler) and len(sampler) == len(source.dataset):
-        rows = list(range(len(sampler)))
-    elif (rows := list(sampler)) != list(sampler):
-        raise InputError(f"The sampler of {name} draws its points at random. Pass its data set.")
     options: dict[str, Any] = {
         "collate_fn": source.collate_fn,
         "generator": torch.Generator(),  # or the loader would draw from the global one
         "worker_init_fn": source.worker_init_fn,
     }
-    if source.batch_sampler is None:
+    if isinstance(source.dataset, data.IterableDataset):
+        # Several workers would interleave their parts of it, or each repeat it.
+        return data.DataLoader(source.dataset, source.batch_size, **options)
+    options["num_workers"] = 0 if whole else source.num_workers
+    if source.batch_sampler is None and not isinstance(source.sampler, data.BatchSampler):
+        rows = _rows(source.sampler, source.dataset, name)
         return data.DataLoader(source.dataset, None, sampler=rows, **options)
-    if sampler is source.batch_sampler:
-        return data.DataLoader(source.dataset, batch_sampler=rows, **options)  # type: ignore[arg-type]
-    size = max(1, len(rows)) if whole else source.batch_size or POINTS_PER_BATCH
-    workers = 0 if whole else source.num_workers
-    return data.DataLoader(source.dataset, size, sampler=rows, num_workers=workers, **options)
+    batches: Any = source.sampler if source.batch_sampler is None else source.batch_sampler
+    if type(batches) is data.BatchSampler:
+        sampler: Any = batches.sampler
+    elif isinstance(batches, Sequence):
+        sampler = list(chain.from_iterable(batches))
+    else:
+        sampler = chain.from_iterable(batches)
+    rows = _rows(sampler, source.dataset, name)
+    size = max(1, len(rows)) if whole else getattr(batches, "batch_size", None) or POINTS_PER_BATCH
+    batches = data.BatchSampler(rows, size, drop_last=False)
+    if source.batch_sampler is None:  # the data set takes a list of rows
+        return data.DataLoader(source.dataset, None, sampler=batches, **options)
+    return data.DataLoader(source.dataset, batch_sampler=batches, **options)
+
+
+def _rows(sampler: Any, dataset: Any, name: str) -> list[Any]:
+    """Return the rows in an order that the caller knows, since results come back in it.
+
+    That is the data set's own if the sampler covers it, and else that of a list of rows.
+    """
+    count = len(dataset) if hasattr(dataset, "__len__") else 0
+    if type(sampler) is data.SequentialSampler:
+        return list(sampler)
+    if type(sampler) is data.RandomSampler and len(sampler) == count:
+        return list(range(count))
+    listed = sampler.indices if type(sampler) is data.SubsetRandomSampler else sampler
+    is_listed = isinstance(listed, Sequence | np.ndarray | Tensor)
+    with torch.random.fork_rng(devices=[]):
+        drawn = listed if is_listed else islice(sampler, count + 1)  # it may never end
+        rows = [row.tolist() if isinstance(row, Tensor) else row for row in drawn]
+    if len(rows) == count and all(map(np.isscalar, rows)) and set(rows) == set(range(count)):
+        return list(range(count))
+    if not is_listed:
+        raise InputError(
+            f"The sampler of {name} leaves out or repeats points, at random or by a rule of its "
+            "own. Pass its data set, or a Subset of that."
+        )
+    return rows
 
 
 def _collate(items: Sequence[Any]) -> Any:

@@ -13,8 +13,10 @@ GIGABYTE = 2**30
 JITTER_LADDER = (0.0, 1e1, 1e2, 1e3, 1e4)
 
 
-def require_memory(n_bytes: float, what: str, device: torch.device | None = None) -> None:
-    """Raise TooLargeError unless `n_bytes` are free on `device`. `what` starts the message."""
+def require_memory(
+    n_bytes: float, what: str, device: torch.device | None = None, advice: str = "Use fewer points."
+) -> None:
+    """Raise TooLargeError unless `n_bytes` are free: "`what` needs ... GB. `advice`"."""
     if device is not None and device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         free = torch.cuda.mem_get_info(device)[0] + cached
@@ -23,7 +25,7 @@ def require_memory(n_bytes: float, what: str, device: torch.device | None = None
     if n_bytes > free:
         raise TooLargeError(
             f"{what} needs {n_bytes / GIGABYTE:,.1f} GB, and {free / GIGABYTE:,.1f} GB are free. "
-            "Use fewer points."
+            f"{advice}"
         )
 
 
