@@ -74,12 +74,15 @@ class FlopCounter:
         operations = points * (count * forward - count // 3 * first)
         speed_up = GPU_SPEED_UP[precision] if self._on_gpu else 1
         transfers = points * count * self._activations * ACTIVATION_TRANSFERS
-        held = min(points, CHUNK_POINTS) * self._activations * FLOAT * WORKING_COPIES
+        # A derivative keeps every layer's values, and a forward pass only a few at a time.
+        kept = WORKING_COPIES * self._activations
+        passing = WORKING_COPIES * max(layer.positions * layer.units for layer in layers)
+        chunk = min(points, CHUNK_POINTS, self.budget / (FLOAT * kept))
         return Cost(
             operations,
             operations / speed_up + TRANSFER * transfers,
             overhead=count * len(layers) * (GRAPH_SECONDS if self._on_gpu else CALL_SECONDS),
-            memory=min(held, self.budget),
+            memory=FLOAT * chunk * (kept if count >= 3 else passing),
         )
 
     def kernel(self, points: int, columns: int | None = None) -> Cost:
@@ -133,9 +136,9 @@ class FlopCounter:
     def train_linearised(self, variants: Sequence[Variant], training: Training, batch: int) -> Cost:
         """Training linearised members that start from one network, and so share its kernel."""
         sizes = self.sizes
-        if batch == sizes.points and (training.converged or training.is_polynomial):
+        if self._needs_no_steps(training, batch):
             return self.fit(variants, training)
-        if training.stays_in_span and self._matrix_bytes <= self.budget:
+        if self._steps_in_kernel(training):
             entries = batch * sizes.outputs * sizes.targets
             step = arithmetic(2 * entries, entries) + Cost(overhead=self.passes(batch, 3).overhead)
             start = self.kernel(sizes.points)
@@ -188,9 +191,12 @@ class FlopCounter:
         stored = self.sizes.targets**2 * (entry + TYPICAL_PRODUCTS * READING_COST)
         return stored < TYPICAL_PRODUCTS * self._dense_product
 
-    @property
-    def kept_bytes(self) -> float:
-        """What a linearised network keeps between fits."""
+    def kept_bytes(self, training: Training, batch: int) -> float:
+        """Return what a linearised network keeps after `train_linearised`."""
+        if training.converged:
+            return 3 * self._matrix_bytes  # with its float64 factor
+        if not self._needs_no_steps(training, batch):
+            return self._matrix_bytes * self._steps_in_kernel(training)
         if self.stores_kernel:
             return self._matrix_bytes
         return self._feature_bytes if self._has_dense_features else 0
@@ -204,6 +210,12 @@ class FlopCounter:
         """The multiplications of a product through each layer's inputs or their Gram matrix."""
         points = self.sizes.points
         return sum(points * min(points, 2 * each.fan_in) * each.units for each in self.sizes.layers)
+
+    def _needs_no_steps(self, training: Training, batch: int) -> bool:
+        return batch == self.sizes.points and (training.converged or training.is_polynomial)
+
+    def _steps_in_kernel(self, training: Training) -> bool:
+        return training.stays_in_span and self._matrix_bytes <= self.budget
 
     def _descent(self, step: Cost, variant: Variant, training: Training, batch: int) -> Cost:
         steps, assumed = self.steps(variant, training, batch)
