@@ -12,7 +12,7 @@ from ntkvar.kernels.products import Linearisation
 from ntkvar.runtime import operations
 from ntkvar.runtime.cost import Conditions
 from ntkvar.runtime.operations import FlopCounter
-from ntkvar.runtime.sizes import LAYERS, Sizes
+from ntkvar.runtime.sizes import LAYERS, Catalogue, Sizes
 from ntkvar.training.members import MemberTrainer
 
 SHAPE = (3, 8, 8)
@@ -28,7 +28,9 @@ MODELS = {
 def problem(name, points, outputs=4, queries=0, memory_mb=1024):
     model = MODELS[name]
     layers = LAYERS[model.architecture](model.width, model.depth, SHAPE, outputs)
-    counter = FlopCounter(Sizes(tuple(layers), 192, points, queries), Conditions({}, memory_mb))
+    counter = FlopCounter(
+        Sizes(tuple(layers), 192, points, queries), Conditions(Catalogue({}), memory_mb)
+    )
     x = torch.randn(points + queries, *SHAPE, generator=torch.Generator().manual_seed(0))
     return counter, model_factory(model, SHAPE, outputs), x
 

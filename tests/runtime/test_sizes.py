@@ -4,41 +4,41 @@ from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.data import DatasetSource, DataSettings
 from ntkvar.config.training import ModelSettings, Training
 from ntkvar.pipeline.load import load_config
-from ntkvar.runtime.sizes import LAYERS, Sizes
+from ntkvar.runtime.sizes import LAYERS, Catalogue
 
 MLP = ModelSettings(architecture="mlp")
 USUAL = {"learning_rate": 0.1, "stop_loss": 0.025}
 
 
 @pytest.fixture(scope="module")
-def datasets():
-    return load_config({}).datasets | {"mine": DatasetSource(train="mine.npz")}
+def catalogue():
+    return Catalogue(load_config({}).datasets | {"mine": DatasetSource(train="mine.npz")})
 
 
 def test_every_built_in_architecture_lists_its_layers():
     assert LAYERS.keys() == ARCHITECTURES.keys()
 
 
-def test_points_and_outputs_follow_the_settings(datasets):
-    whole = Sizes.of(MLP, DataSettings(train="cifar100", ood=["svhn", "skipped"]), datasets)
+def test_points_and_outputs_follow_the_settings(catalogue):
+    whole = catalogue.sizes(MLP, DataSettings(train="cifar100", ood=["svhn", "skipped"]))
     assert (whole.points, whole.queries, whole.outputs) == (50_000, 36_032, 100)
     two = DataSettings(train="cifar10", classes=["0", "1"], ood=["svhn"], eval_size=3000)
-    sizes = Sizes.of(MLP, two, datasets)
+    sizes = catalogue.sizes(MLP, two)
     assert (sizes.points, sizes.queries, sizes.outputs) == (10_000, 5000, 1)
-    assert Sizes.of(MLP, two, datasets, "cross_entropy").outputs == 2
+    assert catalogue.sizes(MLP, two, "cross_entropy").outputs == 2
 
 
 @pytest.mark.parametrize(
     ("architecture", "train", "expected"),
     [("mlp", "mnist", False), ("nets:make", "mnist", True), ("mlp", "mine", True)],
 )
-def test_a_users_model_or_data_is_a_guess(architecture, train, expected, datasets):
-    sizes = Sizes.of(ModelSettings(architecture=architecture), DataSettings(train=train), datasets)
+def test_a_users_model_or_data_is_a_guess(architecture, train, expected, catalogue):
+    sizes = catalogue.sizes(ModelSettings(architecture=architecture), DataSettings(train=train))
     assert sizes.is_guessed == expected
 
 
-def test_the_steps_are_the_measured_ones_at_the_speed_of_the_descent(datasets):
-    sizes = Sizes.of(MLP, DataSettings(train="mnist", size=50_000), datasets)
+def test_the_steps_are_the_measured_ones_at_the_speed_of_the_descent(catalogue):
+    sizes = catalogue.sizes(MLP, DataSettings(train="mnist", size=50_000))
 
     def steps(**settings):
         return sizes.steps_to_stop("a", Training(**USUAL | settings))

@@ -15,11 +15,12 @@ from ntkvar.runtime.cost import (
     Cost,
     limits,
 )
+from ntkvar.runtime.sizes import Catalogue
 
 
-def job_cost(job: Job, config: Config, on_gpu: bool) -> Cost:
+def job_cost(job: Job, config: Config, on_gpu: bool, catalogue: Catalogue | None = None) -> Cost:
     """Return the cost of one job, in a run that has GPUs or has none."""
-    cost = _cost(job.step, job.units.values(), _conditions(job, config, on_gpu))
+    cost = _cost(job.step, job.units.values(), _conditions(job, config, on_gpu, catalogue))
     return Cost(overhead=START_UP_SECONDS) + cost
 
 
@@ -35,18 +36,25 @@ def hours_of(
 
     Nothing is timed, so the figures are the same on every machine.
     """
-    units = list(units)
-    on_cpu = _cost(step, units, Conditions(datasets, PAPER_MEMORY_MB))
-    on_gpu = _cost(step, units, Conditions(datasets, PAPER_MEMORY_MB, step.gpu))
+    units, catalogue = list(units), Catalogue(datasets)
+    on_cpu = _cost(step, units, Conditions(catalogue, PAPER_MEMORY_MB))
+    on_gpu = _cost(step, units, Conditions(catalogue, PAPER_MEMORY_MB, step.gpu))
     if on_cpu.is_unknown:
         return None
     gpu_rate = NOMINAL_GPU_RATE if step.gpu else NOMINAL_CPU_RATE
     return on_cpu.seconds(NOMINAL_CPU_RATE) / 3600, on_gpu.seconds(gpu_rate) / 3600
 
 
-def _conditions(job: Job, config: Config, on_gpu: bool) -> Conditions:
-    datasets = {name: s for name, s in config.datasets.items() if name not in config.run.skip}
-    return Conditions(datasets, config.compute["memory_mb"], on_gpu and job.step.gpu)
+def kept_datasets(config: Config) -> dict[str, DatasetSource]:
+    """Return the data sets that are not skipped."""
+    return {name: s for name, s in config.datasets.items() if name not in config.run.skip}
+
+
+def _conditions(
+    job: Job, config: Config, on_gpu: bool, catalogue: Catalogue | None = None
+) -> Conditions:
+    catalogue = catalogue or Catalogue(kept_datasets(config))
+    return Conditions(catalogue, config.compute["memory_mb"], on_gpu and job.step.gpu)
 
 
 def _cost(step: Step, units: Iterable[Any], conditions: Conditions) -> Cost:

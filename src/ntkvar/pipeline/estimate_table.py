@@ -9,13 +9,14 @@ import torch
 from ntkvar.devices import resolve_device
 from ntkvar.matmul import mm
 from ntkvar.pipeline.estimate import job_cost
+from ntkvar.pipeline.inspector import Inspector
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Job
 from ntkvar.runtime.cost import NOMINAL_CPU_RATE, Cost, total
 
 HEADINGS = ("jobs", "device-hours", "longest job", "peak memory", "PFLOP", "steps to stop")
 BOUND = "≤ counts the cap on steps, though training may stop sooner."
-UNKNOWN = "? is unknown, and not in the total: the size of your own model, data or kind."
+UNKNOWN = "? is unknown, and not in the total: its step has no `cost`."
 
 
 class Estimate(NamedTuple):
@@ -30,9 +31,10 @@ def estimate_run(config: Config, names: Sequence[str], tflops: float | None = No
     """Return the table of these experiments, under a line that gives the device and its rate."""
     on_gpu, rate = measure_rate(config.run.device)
     threads = 1 if on_gpu else config.run.threads
+    catalogue = Inspector(config)
 
     def estimate(job: Job) -> Estimate:
-        cost = job_cost(job, config, on_gpu)
+        cost = job_cost(job, config, on_gpu, catalogue)
         if job.step.gpu:
             return Estimate(cost, cost.seconds(threads * rate), cost.peak_mb(on_gpu))
         seconds = cost.seconds(NOMINAL_CPU_RATE if on_gpu else rate)

@@ -6,12 +6,12 @@ page take a nominal one.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
-from ntkvar.config.data import DatasetSource
+from ntkvar.runtime.sizes import Catalogue
 
 MEGABYTE = 2**20
 
@@ -33,8 +33,8 @@ UNKNOWN_MB, UNKNOWN_MINUTES = 4096, 30
 class Conditions:
     """What a job's cost depends on, beside its units."""
 
-    datasets: Mapping[str, DatasetSource]
-    """Those that are not skipped."""
+    catalogue: Catalogue
+    """The sizes of models, and of the data sets that are not skipped."""
     memory_mb: int
     """The working memory, which decides among routes."""
     on_gpu: bool = False
@@ -122,4 +122,4 @@ def uncounted(*unit_and_sources: object) -> Any:
 
 
 def job_limits(demands: list[Cost], on_gpu: bool, working_mb: int) -> tuple[int, int]:
-    return limits(Cost(is_unknown=True), Conditions({}, working_mb, on_gpu))
+    return limits(Cost(is_unknown=True), Conditions(Catalogue({}), working_mb, on_gpu))

@@ -45,8 +45,10 @@ def lanczos_products(steps: int) -> int:
 class FlopCounter:
     """Counts the work of one network on one data set."""
 
-    def __init__(self, sizes: Sizes, conditions: Conditions) -> None:
-        self.sizes, self._on_gpu = sizes, conditions.on_gpu
+    def __init__(
+        self, sizes: Sizes, conditions: Conditions, transfers: int = ACTIVATION_TRANSFERS
+    ) -> None:
+        self.sizes, self._on_gpu, self._transfers = sizes, conditions.on_gpu, transfers
         self.budget, layers = conditions.memory_mb * MEGABYTE, sizes.layers
         self.weight_bytes = FLOAT * sum(layer.weights for layer in layers)
         self._activations = sum(layer.positions * layer.units for layer in layers)
@@ -73,7 +75,7 @@ class FlopCounter:
         # Of each three, one skips the first layer: the inputs have no gradient and no tangent.
         operations = points * (count * forward - count // 3 * first)
         speed_up = GPU_SPEED_UP[precision] if self._on_gpu else 1
-        transfers = points * count * self._activations * ACTIVATION_TRANSFERS
+        transfers = points * count * self._activations * self._transfers
         # A derivative keeps every layer's values, and a forward pass only a few at a time.
         kept = WORKING_COPIES * self._activations
         passing = WORKING_COPIES * max(layer.positions * layer.units for layer in layers)

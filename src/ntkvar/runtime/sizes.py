@@ -8,10 +8,8 @@ import numpy as np
 
 from ntkvar.config.data import DatasetSource, DataSettings, Split
 from ntkvar.config.training import ModelSettings, Training, Variant
+from ntkvar.errors import InputError
 
-# Guesses for a user's own data and model, whose sizes only the job will learn.
-GUESSED_POINTS, GUESSED_SHAPE = 10_000, (3, 32, 32)
-GUESSED_MODEL = ModelSettings(architecture="wrn", depth=16, width=4)
 # Of the built-in data sets that do not have ten.
 CLASSES = {"cifar100": 100, "emnist": 26}
 
@@ -106,38 +104,6 @@ class Sizes(NamedTuple):
     measured_steps: Mapping[int, tuple[int, ...]] | None = None
     is_guessed: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        model: ModelSettings,
-        data: DataSettings,
-        datasets: Mapping[str, DatasetSource],
-        loss: str = "mse",
-    ) -> "Sizes":
-        """Return the sizes. Out-of-distribution sets that `datasets` lacks are left out."""
-
-        def count(name: str, split: Split) -> int:
-            listed = (official := datasets[name].official) and official.splits.get(split)
-            return listed.count if listed else GUESSED_POINTS
-
-        official, is_built_in = datasets[data.train].official, model.architecture in LAYERS
-        shape = official.shape if official else GUESSED_SHAPE
-        all_classes = CLASSES.get(data.train, 10)
-        classes = len(data.classes or ()) or all_classes
-        outputs = 1 if classes == 2 and loss == "mse" else classes
-        share = min(1, classes / all_classes)
-        tests = [int(share * count(data.train, "test"))]
-        tests += [count(name, "test") for name in data.ood if name in datasets]
-        network = model if is_built_in else GUESSED_MODEL
-        return cls(
-            tuple(LAYERS[network.architecture](network.width, network.depth, shape, outputs)),
-            math.prod(shape),
-            data.size or math.ceil(share * count(data.train, "train")),
-            sum(min(size, data.eval_size or size) for size in tests),
-            MEASURED_STEPS.get((model.architecture, data.train)),
-            is_guessed=not (official and is_built_in),
-        )
-
     @property
     def outputs(self) -> int:
         """The network's outputs."""
@@ -165,3 +131,66 @@ class Sizes(NamedTuple):
         depth = (usual.loss_threshold * training.target_scale**2 / threshold) ** 2
         steps = round(measured * slowness * depth / training.step_factor)
         return max(1, steps) + training.warmup_steps
+
+
+class SplitSize(NamedTuple):
+    """One split of a data set."""
+
+    points: int
+    shape: tuple[int, ...]
+    """Of one input."""
+    classes: int
+    """0 for regression."""
+    values: int = 0
+    """The numbers to predict for one point, for regression."""
+
+
+class Catalogue:
+    """Gives the sizes that a config states, and guesses those of a user's own data and model."""
+
+    guesses = True
+
+    def __init__(self, datasets: Mapping[str, DatasetSource]) -> None:
+        self.datasets = datasets
+
+    def sizes(self, model: ModelSettings, data: DataSettings, loss: str = "mse") -> Sizes:
+        """Return the sizes. Out-of-distribution sets that `datasets` lacks are left out."""
+        train = self._split(data.train, "train")
+        classes = len(data.classes or ()) or train.classes
+        outputs = 1 if classes == 2 and loss == "mse" else classes or train.values
+        share = min(1, classes / train.classes) if train.classes else 1
+        tests = [int(share * self._split(data.train, "test").points)]
+        tests += [self._split(name, "test").points for name in data.ood if name in self.datasets]
+        if built_in := LAYERS.get(model.architecture):
+            if built_in is not _mlp and len(train.shape) != 3:
+                raise InputError(
+                    f"The architecture {model.architecture} takes images, and the inputs of "
+                    f"'{data.train}' have the shape {train.shape}. Use mlp, or your own model."
+                )
+            layers = tuple(built_in(model.width, model.depth, train.shape, outputs))
+        else:
+            layers = self.own_layers(model, train.shape, outputs)
+        return Sizes(
+            layers,
+            math.prod(train.shape),
+            data.size or math.ceil(share * train.points),
+            sum(min(size, data.eval_size or size) for size in tests),
+            MEASURED_STEPS.get((model.architecture, data.train)),
+            is_guessed=self.guesses and not (built_in and self.datasets[data.train].official),
+        )
+
+    def own_split(self, name: str, split: Split) -> SplitSize:
+        """Return the size of a user's own data: a guess at images like CIFAR-10's."""
+        return SplitSize(10_000, (3, 32, 32), 10)
+
+    def own_layers(
+        self, model: ModelSettings, shape: tuple[int, ...], outputs: int
+    ) -> tuple[Layer, ...]:
+        """Return the layers of a user's own model: a guess at a WRN-16-4."""
+        return tuple(_wrn(4, 16, shape, outputs))
+
+    def _split(self, name: str, split: Split) -> SplitSize:
+        if not (official := self.datasets[name].official):
+            return self.own_split(name, split)
+        listed = official.splits.get(split)
+        return SplitSize(listed.count if listed else 0, official.shape, CLASSES.get(name, 10))

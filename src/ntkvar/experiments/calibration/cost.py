@@ -8,7 +8,6 @@ from ntkvar.experiments.ensembles.cost import ensemble_cost
 from ntkvar.experiments.theory.cost import kernel_change_cost
 from ntkvar.runtime.cost import Conditions, Cost
 from ntkvar.runtime.operations import FlopCounter
-from ntkvar.runtime.sizes import Sizes
 
 
 def candidates_cost(candidates: Sequence[Candidate], conditions: Conditions) -> Cost:
@@ -21,13 +20,11 @@ def candidates_cost(candidates: Sequence[Candidate], conditions: Conditions) -> 
         if candidate.part == "table3":
             for depth, width in probe.shapes:
                 model = candidate.model.model_copy(update={"depth": depth, "width": width})
-                counter = FlopCounter(Sizes.of(model, probe.data, conditions.datasets), conditions)
+                counter = FlopCounter(conditions.catalogue.sizes(model, probe.data), conditions)
                 networks = kernel_change_cost(counter, size, training, comparisons=len(stops))
                 cost += networks.holding(3 * size * counter.weight_bytes)
             continue
-        counter = FlopCounter(
-            Sizes.of(candidate.model, probe.data, conditions.datasets), conditions
-        )
+        counter = FlopCounter(conditions.catalogue.sizes(candidate.model, probe.data), conditions)
         variants: list[Variant] = ["plain", "c", "a"]
         variants += ["i"] if candidate.part == "table4" else []
         members = [(variant, index) for variant in variants for index in range(size)]

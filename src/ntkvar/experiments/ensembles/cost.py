@@ -7,7 +7,6 @@ from ntkvar.config.training import Regime, Training, Variant
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.runtime.cost import Conditions, Cost, total
 from ntkvar.runtime.operations import FLOAT, FlopCounter
-from ntkvar.runtime.sizes import Sizes
 
 # The untrained networks that a member evaluates beside the trained one.
 FIXED_NETWORKS = {"plain": 0, "c": 1, "a": 2, "i": 3, "d": 2}
@@ -26,7 +25,7 @@ def members_cost(members: Sequence[MemberSpec], conditions: Conditions) -> Cost:
     cost = Cost()
     for group in groups.values():
         first = group[0]
-        sizes = Sizes.of(first.model, first.data, conditions.datasets, first.training.loss)
+        sizes = conditions.catalogue.sizes(first.model, first.data, first.training.loss)
         wanted = [(member.variant, member.index) for member in group]
         cost += ensemble_cost(FlopCounter(sizes, conditions), wanted, first.regime, first.training)
     return cost

@@ -18,9 +18,7 @@ def checks_cost(networks: Sequence[ComparedNetwork], conditions: Conditions) -> 
     """Return the cost of both libraries' float64 kernels; jax may hold a whole Jacobian."""
     cost = Cost()
     for network in networks:
-        counter = FlopCounter(
-            Sizes.of(network.model, network.data, conditions.datasets), conditions
-        )
+        counter = FlopCounter(conditions.catalogue.sizes(network.model, network.data), conditions)
         points = counter.sizes.points + counter.sizes.queries
         jacobian = 2 * points * counter.sizes.outputs * counter.weight_bytes
         cost += JAX + counter.setup() + 4 * counter.kernel(points).holding(jacobian)
@@ -29,7 +27,7 @@ def checks_cost(networks: Sequence[ComparedNetwork], conditions: Conditions) -> 
 
 def limits_cost(setups: Sequence[Setup], conditions: Conditions) -> Cost:
     """Return the cost of infinite-width kernels: an entry for each pair, layer and position."""
-    return total(_limit(Sizes.of(s.model, s.data, conditions.datasets)) for s in setups)
+    return total(_limit(conditions.catalogue.sizes(s.model, s.data)) for s in setups)
 
 
 def _limit(sizes: Sizes) -> Cost:

@@ -13,6 +13,8 @@ from ntkvar.runtime.sizes import LAYERS, Sizes
 STEPS_AT_UNIT_RIDGE = 20
 # Beside the arithmetic: of one fit of the kernel form, and of preparing to train a network.
 SECONDS_PER_FIT, SECONDS_PER_NETWORK = 0.005, 0.03
+# One layer of ReLUs on a few points stays in the cache, and is stepped in place.
+RELU_TRANSFERS = 4
 SHAPE_PROBLEMS, DIABETES_ROWS = 9, 442
 
 
@@ -62,7 +64,7 @@ def _kernel_fits(points: int, count: int = 1) -> Cost:
 
 def _counter(dimension: int, points: int, width: int, conditions: Conditions) -> FlopCounter:
     layers = tuple(LAYERS["mlp"](width, 2, [dimension], 1))
-    return FlopCounter(Sizes(layers, dimension, points, queries=0), conditions)
+    return FlopCounter(Sizes(layers, dimension, points, queries=0), conditions, RELU_TRANSFERS)
 
 
 def _networks(counter: FlopCounter, count: int, ridge: float, max_steps: int) -> Cost:

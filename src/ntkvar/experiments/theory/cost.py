@@ -63,7 +63,7 @@ def kernel_change_cost(
 
 
 def _counter(cell: Cell, conditions: Conditions) -> FlopCounter:
-    return FlopCounter(Sizes.of(cell.model, cell.data, conditions.datasets), conditions)
+    return FlopCounter(conditions.catalogue.sizes(cell.model, cell.data), conditions)
 
 
 def _decomposition(counter: FlopCounter, draws: int) -> Cost:
