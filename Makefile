@@ -21,12 +21,13 @@ lint: $(VENV)/.dev $(FORMATTER)/.ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(FORMATTER)/bin/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
 $(VENV)/.main: envs/main.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-	"ntkvar needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and \
+	"ntkvar needs Python 3.11 to 3.13: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --requirement envs/main.txt --editable .
 	touch $@

@@ -7,16 +7,21 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/data.smk"
+include: "workflow/rules/setup.smk"
 include: "workflow/rules/experiments.smk"
-include: "workflow/rules/neural_tangents.smk"
-include: "workflow/rules/appendix.smk"
+include: "workflow/rules/outputs.smk"
 
 
 rule all:
+    """Build every experiment of the appendix, and the page that compares them with the paper."""
     default_target: True
     input:
-        rules.comparison.input,
+        target_files(EVERYTHING),
+
+
+rule comparison:
+    input:
+        target_files(EVERYTHING),
 
 
 rule setup:
@@ -31,3 +36,7 @@ onstart:
 
 onsuccess:
     finish_run()
+
+
+onerror:
+    finish_failed_run()

@@ -4,4 +4,11 @@ from ntkvar.runtime.device import numerical_job
 from ntkvar.runtime.work import run_job
 
 with numerical_job(snakemake.log[0], snakemake.params.compute) as compute:
-    run_job(**snakemake.params.work, output=snakemake.output[0], compute=compute)
+    run_job(
+        snakemake.params.job,
+        dict(zip(snakemake.params.splits, snakemake.input.data, strict=True)),
+        snakemake.input.earlier,
+        snakemake.output.listing,
+        compute=compute,
+        **snakemake.params.options,
+    )

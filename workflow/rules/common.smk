@@ -1,40 +1,41 @@
 # The checked config, and the functions that all rules share.
 
 import os
+import sys
 from functools import cache, wraps
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-from ntkvar.pipeline.config_files import check_config_file
-from ntkvar.experiments.registry import KINDS
-from ntkvar.pipeline.load import load_config
-from ntkvar.config.training import DEFAULT_MEMORY_MB
+from ntkvar.data.stand_ins import GENUINE
 from ntkvar.errors import NtkvarError
-from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
-from ntkvar.runtime.code import imported_files
-from ntkvar.pipeline.conda import inline_pins
-from ntkvar.runtime.cost import job_limits
-from ntkvar.runtime.finished import ExperimentResults
-from ntkvar.runtime.machine import JOBS_PER_GPU, count_gpus, total_megabytes
-from ntkvar.pipeline.plan import Plan
-from ntkvar.pipeline.provenance import describe_run, own_commit, write_provenance
+from ntkvar.experiments.registry import KINDS
+from ntkvar.layout import own_commit
+from ntkvar.pipeline.config_files import check_command_line, check_sources
+from ntkvar.pipeline.estimate import job_limits
+from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.plan import EVERYTHING, Plan
+from ntkvar.pipeline.reports import publish_after_failure
 from ntkvar.pipeline.slurm import watch_jobs_with
 from ntkvar.results.store import Store
+from ntkvar.runtime.environment import inline_pins
+from ntkvar.runtime.machine import JOBS_PER_GPU, count_gpus, total_megabytes
 from ntkvar.storage import file_stem
 
 ROOT = Path(workflow.basedir)
 try:
-    for config_file in workflow.configfiles:
-        check_config_file(Path(config_file))
+    if workflow.is_main_process and "snakemake" in Path(sys.argv[0]).parts[-2:]:
+        check_command_line(sys.argv[1:], Path(workflow.workdir_init))
+    check_sources(map(Path, workflow.configfiles), [])
     CONFIG = load_config(config, ROOT)
 except NtkvarError as error:
     raise WorkflowError(f"The config is wrong.\n{error}") from None
 
-RESULTS, OUTPUTS = CONFIG.results, CONFIG.outputs
+RESULTS = CONFIG.results
 LOGS, BENCHMARKS = RESULTS / "logs", RESULTS / "benchmarks"
 DATASET_NAMES = {file_stem(name): name for name in CONFIG.datasets}
+STEPS = dict.fromkeys(step for kind in KINDS.values() for step in kind.steps)
 ENVIRONMENT = ROOT / "envs" / "main.yaml"
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     ENVIRONMENT = inline_pins(ENVIRONMENT, RESULTS)
@@ -51,27 +52,28 @@ def total_of(resource, find):
 
 # Without totals, Snakemake would start more jobs than the memory and the GPUs can hold.
 total_of("mem_mb", total_megabytes)
+total_of("output_folder", lambda: 1)  # One job at a time writes there.
 DEVICE = CONFIG.compute["device"]
 GPU_SLOTS = DEVICE != "cpu" and total_of("gpu", lambda: count_gpus() * CONFIG.run.jobs_per_gpu)
-GPUS_PER_JOB = int(GPU_SLOTS > 0 or DEVICE == "cuda")
-# Not a parameter: no result depends on it, and on a cluster each job has a card of its own.
+ON_GPU = GPU_SLOTS > 0 or DEVICE == "cuda"
+# Not a parameter: on a cluster each job has a card of its own.
 os.environ[JOBS_PER_GPU] = str(CONFIG.run.jobs_per_gpu)
-# On a GPU the working memory is the card's. The host holds CUDA's libraries and some copies.
-HOST_WORKING_MB = 2048 if GPUS_PER_JOB else CONFIG.compute["memory_mb"]
-CUDA_MB = 3000
 SITE_RESOURCES = workflow.resource_settings.default_resources or {}
 # A site that names its GPUs in `gres` may reject `--gpus`, which `gpu` and `gpu_model` would add.
 GPUS_BY_GRES = "gres" in SITE_RESOURCES.keys() and "gpu" in str(SITE_RESOURCES["gres"].raw)
 
-PLAN = Plan(CONFIG, Path(".snakemake/ntkvar"), on_gpu=bool(GPUS_PER_JOB))
-NEURAL_TANGENTS_READY = RESULTS / "neural-tangents.txt"
-STEPS = dict.fromkeys(step for kind in KINDS.values() for step in kind.steps)
-REPORT_RULES = {}
-for name, block in CONFIG.experiments.items():
-    REPORT_RULES.setdefault(block.report_rule.format(name=name), []).append(name)
+
+def will_run():
+    """Return whether jobs are going to run, unlike in a dry run or for a graph."""
+    return workflow.executor_plugin is not None and not workflow.dryrun
+
+
+PLAN = Plan(CONFIG, Path(".snakemake/ntkvar/contents"), ON_GPU, will_run)
 
 
 wildcard_constraints:
+    experiment=r"\w+",
+    target=r"\w+",
     job=r"\d+",
     key=r"[0-9a-f]+",
 
@@ -92,30 +94,16 @@ def checked(function):
 def needs(mem_mb=1000, minutes=10, gpu=False):
     """Return a rule's resources. Each may be a function of the wildcards, and grows on retry."""
 
-    def growing(amount, extra=0):
-        return lambda wildcards, attempt: attempt * (
-            extra + (amount(wildcards) if callable(amount) else amount)
-        )
+    def growing(amount):
+        return lambda w, attempt: attempt * (amount(w) if callable(amount) else amount)
 
     # An empty value overrides the user's default, which Slurm would be asked for zero of.
     no_gpu = {"gpu": 0, "gpu_model": ""}
-    if gpu and GPUS_PER_JOB:
-        devices, extra_mb = no_gpu if GPUS_BY_GRES else {"gpu": 1}, CUDA_MB
+    if gpu and ON_GPU:
+        devices = no_gpu if GPUS_BY_GRES else {"gpu": 1}
     else:
-        devices, extra_mb = no_gpu | ({"gres": ""} if GPUS_BY_GRES else {}), 0
-    return {"mem_mb": growing(mem_mb, extra_mb), "runtime": growing(minutes), **devices}
-
-
-def untracked(value):
-    """Return a parameter that no result depends on, so that changing it reruns nothing."""
-    # Snakemake does not track a parameter whose function takes `output`.
-    return lambda wildcards, output: value
-
-
-@cache
-def code_of(script):
-    """Return the library files that a script imports. As inputs, they make an edit rerun it."""
-    return imported_files(ROOT / "scripts" / script)
+        devices = no_gpu | ({"gres": ""} if GPUS_BY_GRES else {})
+    return {"mem_mb": growing(mem_mb), "runtime": growing(minutes), **devices}
 
 
 def one_of(names):
@@ -123,97 +111,70 @@ def one_of(names):
     return "|".join(names) or "(?!)"
 
 
-def outputs_of(name):
-    """Return the files of an experiment."""
-    if name in CONFIG.skipped:
-        raise WorkflowError(CONFIG.why_skipped(name))
-    files = [*CONFIG.experiments[name].outputs(name), f"{name}.provenance.json"]
-    return [OUTPUTS / file for file in files]
+def target_files(target):
+    """Return the input function of a target, which asks for its reports to be published."""
 
+    @checked
+    def files(wildcards):
+        if target in CONFIG.skipped:
+            raise WorkflowError(CONFIG.why_skipped(target))
+        return PLAN.receipt(target)
 
-def shown_files(name):
-    """Return those that are for a reader, as patterns that fit any experiment like it."""
-    files = CONFIG.experiments[name].outputs("{experiment}")
-    return [OUTPUTS / file for file in files if file != "{experiment}.json"]
-
-
-def data_of(name):
-    """Return the prepared data sets of an experiment's jobs."""
-    return sorted({file for job in PLAN.jobs(name) for file in PLAN.data_of(job).values()})
+    return files
 
 
 @checked
 def setup_files(wildcards):
     """Return what takes a network to make: the data sets and the environment of neural-tangents."""
-    files = sorted({file for name in CONFIG.appendix for file in data_of(name)})
-    steps = {job.step for name in CONFIG.appendix for job in PLAN.jobs(name)}
-    return files + [NEURAL_TANGENTS_READY] * any(step.asks_neural_tangents for step in steps)
-
-
-def reported(files, category, caption="experiment.rst"):
-    """Mark outputs for `snakemake --report`. An experiment's rule passes `params.caption`."""
-    text = str(ROOT / "workflow" / "report" / caption)
-    return [report(file, text, category, labels={"file": Path(file).name}) for file in files]
-
-
-def caption_of(name):
-    """Return the text under an experiment's files in the report."""
-    block = CONFIG.experiments[name]
-    remark = f"Run at the scale {CONFIG.run.scale}; appendix.html has the notes."
-    return f"{block.title}. {block.caption} {remark}"
+    data = sorted({file for name in CONFIG.appendix for file in PLAN.data(name)})
+    return data + PLAN.environments(job for name in CONFIG.appendix for job in PLAN.jobs(name))
 
 
 def job_of(wildcards):
-    """Return the job that a rule of a step is to run."""
+    """Return the job that the rule of a step is to run."""
     return PLAN.jobs(wildcards.experiment)[int(wildcards.job)]
-
-
-@checked
-def job_inputs(wildcards):
-    """Return the files that a job reads. Their dates do not matter, as its name covers theirs."""
-    job = job_of(wildcards)
-    ready = [NEURAL_TANGENTS_READY] * job.step.asks_neural_tangents
-    return [*PLAN.data_of(job).values(), *PLAN.earlier(job), *ready]
 
 
 def job_needs(step):
     """Return the resources of a step's jobs."""
-    on_gpu = bool(step.gpu and GPUS_PER_JOB)
 
-    def limits(wildcards):
-        units = job_of(wildcards).units.values()
-        demands = [step.demand(unit, CONFIG.datasets) for unit in units]
-        return job_limits(demands, on_gpu, HOST_WORKING_MB if step.gpu else DEFAULT_MEMORY_MB)
+    @cache
+    def limits(experiment, job):
+        return job_limits(PLAN.jobs(experiment)[int(job)], CONFIG, ON_GPU)
 
-    return needs(lambda w: limits(w)[0], lambda w: limits(w)[1], step.gpu)
+    return needs(
+        lambda w: limits(w.experiment, w.job)[0],
+        lambda w: limits(w.experiment, w.job)[1],
+        step.gpu,
+    )
 
 
-# The next three take `output`, which keeps Snakemake from tracking what the files' names cover.
-def work_of(wildcards, output):
-    """Return the arguments of `run_job`."""
-    job, run = job_of(wildcards), CONFIG.run
+def job_options(wildcards):
+    """Return the settings of a job that no number depends on."""
     return {
-        "job": job,
-        "data": PLAN.data_of(job),
-        "earlier": PLAN.earlier(job),
-        "store": Store(CONFIG.store, run.reuse, own_commit()),
-        "checkpoint_seconds": 60 * run.checkpoint_minutes,
-        "keep_weights": run.keep_weights,
+        "store": Store(CONFIG.store, CONFIG.run.reuse, own_commit()),
+        "checkpoint_seconds": 60 * CONFIG.run.checkpoint_minutes,
+        "keep_weights": CONFIG.run.keep_weights,
         "cache": CONFIG.cache,
     }
 
 
-def finished_of(wildcards, output):
-    """Return what an experiment's report is given."""
-    name = wildcards.experiment
-    return ExperimentResults(name, CONFIG.experiments[name], CONFIG, PLAN.results(name), PLAN.request(name))
+def reported(folder, category, caption):
+    """Mark an output as a folder whose tables and figures go into `snakemake --report`."""
+    return report(
+        directory(folder),
+        str(ROOT / "workflow" / "report" / caption),
+        category,
+        labels={"file": "{file}"},
+        patterns=[r"{file,\w+\.(?:csv|html|md|pdf|png|tex)}"],
+    )
 
 
-def origin_of(wildcards, output):
-    """Return the arguments of `sign`."""
-    name = wildcards.experiment
-    steps = [job.step for job in PLAN.jobs(name)]
-    return {"data": data_of(name), "steps": steps, **describe_run(CONFIG, config, name)}
+def caption_of(name):
+    """Return the text under an experiment's files in `snakemake --report`."""
+    block = CONFIG.experiments[name]
+    remark = f"Run at the scale {CONFIG.run.scale}; appendix.html has the notes."
+    return f"{block.title}. {block.caption} {remark}"
 
 
 @checked
@@ -224,14 +185,23 @@ def start_run():
     watch_jobs_with(getattr(workflow.executor_settings, "status_command", None), resources)
 
 
-@checked
 def finish_run():
-    """Record the provenance, and say where to go from here."""
-    write_provenance(CONFIG)
-    print(f"\nThe outputs are in {OUTPUTS}.")
+    """Say where to go from here."""
+    print(f"\nThe outputs are in {CONFIG.outputs}.")
     made = (name for name in CONFIG.datasets if any(RESULTS.glob(f"data/{file_stem(name)}-test.*")))
-    if stood_in := [name for name in made if name in CONFIG.stand_ins]:
+    if stood_in := [name for name in made if name in CONFIG.stand_ins - GENUINE]:
         print(f"Embedded images stood in for {', '.join(stood_in)}. For a real run:")
         print("    snakemake --cores all --config scale=cpu")
     elif not CONFIG.embedded:
-        print(f"To compare them with the paper: ntkvar diff {OUTPUTS}")
+        print(f"To compare them with the paper: ntkvar diff {CONFIG.outputs}")
+
+
+@checked
+def finish_failed_run():
+    """Publish the experiments that did finish, with a page that names the others."""
+    jobs = (job for job in workflow.dag.jobs if job.rule.name == "publish_outputs")
+    failures = publish_after_failure(PLAN, sorted(job.wildcards.target for job in jobs))
+    for name, error in failures.items():
+        print(f"{name} failed: {error}", file=sys.stderr)
+    if failures:
+        print(f"All that finished is in {CONFIG.outputs}; see appendix.html.", file=sys.stderr)

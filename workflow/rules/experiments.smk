@@ -1,4 +1,4 @@
-# A rule for each step of any kind, and one for each form of report.
+# A rule for each step of any kind of experiment, such as train_members.
 
 for step in STEPS:
 
@@ -6,10 +6,11 @@ for step in STEPS:
         name:
             step.rule
         input:
-            ancient(job_inputs),
+            data=checked(lambda w: list(PLAN.data_of(job_of(w)).values())),
+            earlier=checked(lambda w: PLAN.earlier(job_of(w))),
+            environment=lambda w: PLAN.environments([job_of(w)]),
         output:
-            # `update` leaves the file in place for any other run that has made it meanwhile.
-            update(RESULTS / "jobs" / step.rule / "{experiment}-{job}.{key}.npz"),
+            listing=RESULTS / "jobs" / step.rule / "{experiment}-{job}.{key}.json",
         log:
             LOGS / step.rule / "{experiment}-{job}.{key}.log",
         benchmark:
@@ -20,49 +21,9 @@ for step in STEPS:
         resources:
             **job_needs(step),
         params:
-            compute=lambda wildcards, output: PLAN.compute(job_of(wildcards)),
-            work=work_of,
+            job=job_of,
+            splits=lambda w: list(PLAN.data_of(job_of(w))),
+            compute=lambda w: PLAN.compute(job_of(w)),
+            options=job_options,
         script:
             "../../scripts/compute.py"
-
-
-for report_rule, names in REPORT_RULES.items():
-
-    rule:
-        name:
-            report_rule
-        input:
-            results=checked(lambda w: PLAN.results(w.experiment)),
-            data=ancient(checked(lambda w: data_of(w.experiment))),
-            request=checked(lambda w: PLAN.request_file(w.experiment)),
-        output:
-            reported(shown_files(names[0]), "{experiment}"),
-            record=OUTPUTS / "{experiment}.json",
-            provenance=OUTPUTS / "{experiment}.provenance.json",
-        log:
-            LOGS / "report/{experiment}.log",
-        benchmark:
-            BENCHMARKS / "report/{experiment}.tsv"
-        wildcard_constraints:
-            experiment=one_of(names),
-        localrule: True
-        conda:
-            ENVIRONMENT
-        threads: 1
-        resources:
-            **needs(mem_mb=3000),
-        params:
-            run=finished_of,
-            origin=origin_of,
-            caption=lambda w: caption_of(w.experiment),
-        script:
-            "../../scripts/report.py"
-
-
-for experiment in [*CONFIG.experiments, *CONFIG.skipped]:
-
-    rule:
-        name:
-            experiment
-        input:
-            lambda wildcards, name=experiment: outputs_of(name),

@@ -24,7 +24,7 @@ def main(words: Sequence[str] | None = None) -> int:
     commands.add_parser("run", help="run the workflow in this folder; takes Snakemake's arguments")
     for name, module, summary in (
         ("diff", diff, "compare a run with the paper or with another run"),
-        ("estimate", estimate, "predict the hours and memory of a run from a few timed steps"),
+        ("estimate", estimate, "predict the hours and memory of a run"),
         ("merge", merge, "gather the best rows of several runs into one folder"),
         ("page", page, "rebuild the comparison and appendix.html from an output folder"),
         ("pnc", pnc, "predict with intervals from CSV files"),

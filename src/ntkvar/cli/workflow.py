@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from ntkvar.config.limits import check_sources
 from ntkvar.errors import InputError
 from ntkvar.layout import WORKFLOW
+from ntkvar.pipeline.config_files import check_sources
 
 
 def run(words: Sequence[str]) -> int:
@@ -32,14 +32,7 @@ def _check_configs(words: Sequence[str]) -> None:
     parser.add_argument("--configfile", "--configfiles", nargs="*", action="append", default=[])
     parser.add_argument("--config", "-C", nargs="*", action="append", default=[])
     arguments, _ = parser.parse_known_args(words)
-    check_sources(map(Path, chain(*arguments.configfile)), chain(*arguments.config))
-    for option, uses in vars(arguments).items():
-        if lost := " ".join(chain(*uses[:-1])):
-            print(
-                f"ntkvar: Warning: only the last --{option} counts, so '{lost}' is left out. "
-                f"Put all after one --{option}.",
-                file=sys.stderr,
-            )
+    check_sources(map(Path, chain(*arguments.configfile)), list(chain(*arguments.config)))
 
 
 def _find_profile(word: str) -> str:

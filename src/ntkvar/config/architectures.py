@@ -1,8 +1,7 @@
-"""The built-in architectures. A stored result depends on its own entry here, and on no other."""
+"""The built-in architectures."""
 
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 
@@ -14,8 +13,6 @@ class Architecture:
     """As `module:function`."""
     arguments: Mapping[str, str]
     """For each of its keywords, the key of the model's settings that it takes."""
-    multiplications: Callable[[int, int, Sequence[int]], float] | None = None
-    """Roughly those of one input, from the width, the depth and its shape, for time limits."""
     hidden_weights: Callable[[int, int], int] = lambda width, depth: 0
     """Roughly those that join the hidden layers, which are nearly all of many."""
 
@@ -26,25 +23,21 @@ ARCHITECTURES = {
     "mlp": Architecture(
         "ntkvar.models.parameterised:mlp",
         _LAYERS,
-        lambda width, depth, x: width * (math.prod(x) + (depth - 2) * width),
         lambda width, depth: (depth - 2) * width**2,
     ),
     "cnn": Architecture(
         "ntkvar.models.parameterised:cnn",
         _LAYERS,
-        lambda width, depth, x: 9 * x[1] * x[2] * width * (x[0] + (depth - 2) * width / 4),
         lambda width, depth: 9 * (depth - 2) * width**2,
     ),
     "wrn": Architecture(
         "ntkvar.models.wide_resnet:wide_resnet",
         {"depth": "depth", "widening": "width"},
-        lambda width, depth, x: 9 * x[1] * x[2] * (16 * width) ** 2 * (depth - 4),
         lambda width, depth: 15_000 * (depth - 2) * width**2,
     ),
     "alexnet": Architecture(
         "ntkvar.models.alexnet:alexnet",
         {"width": "width"},
-        lambda width, depth, x: (40 * x[1] * x[2] + 8000) * width**2,
         lambda width, depth: 6000 * width**2,
     ),
 }

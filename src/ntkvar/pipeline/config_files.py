@@ -1,8 +1,14 @@
-"""Checks on a config's text, made before a parser can spend minutes on it or lose a part."""
+"""Checks on a config's files and options, where a parser would stall or silently drop a value."""
 
+import argparse
 import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import chdir, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -27,10 +33,80 @@ class _Block:
     lines_of_keys: dict[str, int] = field(default_factory=dict)
 
 
-def check_config_file(path: Path) -> str | None:
-    """Return a file's text, unless it is past a limit, repeats a key, or is not YAML or JSON."""
+def check_sources(files: Iterable[Path], entries: Sequence[str]) -> None:
+    """Check the files of `--configfile` and the entries of `--config`, before they are parsed."""
+    for file in files:
+        check_config_file(file)
+    given: dict[str, str] = {}
+    for key, _, value in (entry.partition("=") for entry in entries):
+        with suppress(yaml.YAMLError):  # Snakemake takes such a value as text.
+            check_config_text(value, f"--config {key}")
+        earlier = given.setdefault(key, value)
+        if earlier != value and not (earlier.startswith("{") and value.startswith("{")):
+            raise InputError(
+                f"--config has both {key}={earlier} and {key}={value}, and only the later would "
+                "count. Give the key once."
+            )
+
+
+def check_command_line(words: Sequence[str], started_in: Path) -> None:
+    """Refuse a Snakemake command in which one list of values would silently replace another."""
+    from snakemake.cli import get_argument_parser  # type: ignore[import-untyped]
+
+    collector, lists = argparse.ArgumentParser(add_help=False), {}
+    for option in get_argument_parser()._actions:
+        names, key = option.option_strings, option.dest
+        if names and option.nargs == 0:
+            collector.add_argument(*names, dest=key, action="count")
+        elif names:
+            collector.add_argument(
+                *names, dest=key, nargs=option.nargs, action="append", default=[]
+            )
+            if option.nargs in ("*", "+") and type(option) is argparse._StoreAction:
+                lists[key] = names[0]
+    given = collector.parse_known_args(words)[0]
+    for key, name in lists.items():
+        *earlier, last = getattr(given, key) or [[]]
+        if key != "quiet" and (lost := [value for value in chain(*earlier) if value not in last]):
+            raise InputError(
+                f"{name} is given more than once, and Snakemake would ignore '{' '.join(lost)}'. "
+                f"Put all of its values after one {name}."
+            )
+    entries = list(chain(*given.config))
+    check_sources([], entries)
+    profiles = [p for p in given.profile or [os.environ.get("SNAKEMAKE_PROFILE")] if p]
+    if profiles and "none" not in profiles and (entries or given.configfile):
+        with chdir(started_in):
+            preset = get_argument_parser(profiles).parse_args([])
+        keys = {entry.partition("=")[0] for entry in entries}
+        lost = [e for e in preset.config or () if entries and e.partition("=")[0] not in keys]
+        if files := set(map(Path, chain(*given.configfile))):
+            lost += [str(file) for file in preset.configfile or () if Path(file) not in files]
+        if lost:
+            raise InputError(
+                "The command's --config or --configfile replaces the profile's, so Snakemake would "
+                f"ignore '{' '.join(lost)}'. Add that to the command."
+            )
+
+
+def check_size(user: Mapping[str, Any]) -> None:
+    """Refuse parsed values that are too many or too deep, before anything copies them."""
+    pending, count = [(str(key), 1, value) for key, value in user.items()], 2 * len(user)
+    while pending:
+        where, nesting, value = pending.pop()
+        if isinstance(value, Mapping):
+            count += 2 * len(value)
+            pending += [(f"{where}.{key}", nesting + 1, inner) for key, inner in value.items()]
+        elif isinstance(value, list | tuple):
+            count += len(value)
+            pending += [(where, nesting + 1, inner) for inner in value]
+        _check_extent(count, nesting, where)
+
+
+def check_config_file(path: Path) -> None:
+    """Refuse a file that is past a limit, repeats a key, or is neither YAML nor JSON."""
     if not path.is_file():  # A pipe can be read only once, and Snakemake names a missing file.
-        return None
+        return
     if path.stat().st_size > MAX_BYTES:
         raise TooLargeError(f"{path} is larger than {MAX_BYTES // 2**20} MB, a config's limit.")
     try:
@@ -47,7 +123,6 @@ def check_config_file(path: Path) -> str | None:
         except (ValueError, RecursionError):
             problem = str(error).replace('in "<unicode string>", ', "in ")
             raise InputError(f"{path} is not valid YAML: {problem}") from None
-    return text
 
 
 def check_config_text(text: str, name: str) -> None:
@@ -79,10 +154,10 @@ def check_config_text(text: str, name: str) -> None:
                     )
                 parent.lines_of_keys[event.value] = line
             values += count
-            check_extent(values, len(blocks) - 1 + height, f"{name}, line {line}")
+            _check_extent(values, len(blocks) - 1 + height, f"{name}, line {line}")
 
 
-def check_extent(values: int, nesting: int, where: str) -> None:
+def _check_extent(values: int, nesting: int, where: str) -> None:
     """Refuse a config of so many values, or so deeply nested."""
     if values > MAX_VALUES:
         raise TooLargeError(

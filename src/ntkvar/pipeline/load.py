@@ -1,37 +1,39 @@
 """Merging the defaults, the scale and the user's config, and checking the result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 
+from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Settings, merge, suggest
 from ntkvar.config.data import DatasetSource
-from ntkvar.config.limits import check_values
 from ntkvar.config.run import RunSettings, Scale
-from ntkvar.config.training import Precision, Training
+from ntkvar.config.training import ModelSettings, Precision, Training
 from ntkvar.data.prepare import local_files
 from ntkvar.data.stand_ins import STAND_INS
-from ntkvar.errors import InputError
+from ntkvar.errors import InputError, TooLargeError
 from ntkvar.experiments.registry import DEFAULT_KIND, KINDS
 from ntkvar.layout import WORKFLOW
-from ntkvar.pipeline.config_files import LOADER, check_config_file
-from ntkvar.pipeline.workload import check_work
+from ntkvar.pipeline.config_files import LOADER, check_config_file, check_size
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Experiment
 from ntkvar.storage import file_stem
 
 OPTIONAL_PARTS = ("neural_tangents",)
 WILDCARD_CHARACTERS = frozenset("{}<>")
-RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "provenance", "setup")
+RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "failures", "provenance", "setup")
+MAX_NETWORKS = 200_000
+"""Members, initialisations and runs of all the experiments together."""
+MAX_WEIGHTS = 10**10
 
 
 def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
     """Lay `user` over the files in `root/config`. Raise InputError naming whatever is wrong."""
     folder = root / "config"
-    check_values(user)
+    check_size(user)
     run = RunSettings.parse(merge(_read(folder / "config.yaml"), user))
     if run.data_dir and not run.data_dir.is_dir():
         raise InputError(f"data_dir: there is no folder {run.data_dir.absolute()}")
@@ -53,7 +55,7 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
             raise InputError(f"skip: unknown name {suggest(name, known)}")
 
     parsed = {name: _experiment(name, block, list(built_in)) for name, block in blocks.items()}
-    check_work(parsed)
+    _check_work(parsed)
     rows = list(dict.fromkeys(row for block in parsed.values() for row in block.row_names()))
     if unknown := [row for row in run.rows if row not in rows]:
         raise InputError(f"rows: unknown row {suggest(unknown[0], rows)}")
@@ -126,6 +128,32 @@ def _experiment(name: str, block: Any, built_in: list[str]) -> Experiment:
     if kind not in KINDS:
         raise InputError(f"{where}.kind: unknown kind {suggest(kind, list(KINDS))}")
     return KINDS[kind].parse({"title": name, **block}, where)
+
+
+def _check_work(experiments: Mapping[str, Experiment]) -> None:
+    """Refuse settings that are each within their limit, and together too much."""
+    networks = {name: experiment.networks_drawn() for name, experiment in experiments.items()}
+    if (total := sum(networks.values())) > MAX_NETWORKS:
+        raise TooLargeError(
+            f"experiments.{max(networks, key=networks.__getitem__)}: the run would take {total:,} "
+            f"networks, and the limit is {MAX_NETWORKS:,}."
+        )
+    for name, experiment in experiments.items():
+        for model in _models(experiment.models()):
+            entry = ARCHITECTURES.get(model.architecture)
+            if entry and (weights := entry.hidden_weights(model.width, model.depth)) > MAX_WEIGHTS:
+                raise TooLargeError(
+                    f"experiments.{name}: at width {model.width:,} and depth {model.depth} the "
+                    f"model has about {weights:.0e} weights, and the limit is {MAX_WEIGHTS:.0e}."
+                )
+
+
+def _models(value: Any) -> Iterator[ModelSettings]:
+    if isinstance(value, ModelSettings):
+        yield value
+    elif isinstance(value, Settings | Mapping):
+        for inner in dict(value).values():
+            yield from _models(inner)
 
 
 def _refuse_shared_outputs(experiments: Mapping[str, Experiment]) -> None:

@@ -1,57 +1,101 @@
-"""The files of a run. Each intermediate one is named by a hash of all that it depends on.
+"""The files of a run, each named by a hash of all that it depends on.
 
-Snakemake goes by dates and by what it remembers of one working folder. With these names it
-needs neither, so runs that share `results_dir` never take each other's files for their own.
+So a file that exists is up to date, and Snakemake need only make those that are missing. Two kinds
+of file vouch for others that Snakemake does not manage: a job's listing for entries in the store,
+and a receipt for files in the output folder. Each is dropped once that is no longer true.
 """
 
-import json
 import os
-import time
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import cache
+import pickle
+import secrets
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ntkvar.data.prepare import local_files
+from ntkvar.data.prepare import local_files, prepare
+from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
-from ntkvar.layout import PUBLISHED
-from ntkvar.runtime.code import imported_files, model_code
+from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
+from ntkvar.pipeline.publish import is_valid_receipt
+from ntkvar.runtime.code import code_hash, step_hash
 from ntkvar.runtime.config import Config
-from ntkvar.runtime.contract import Job, architectures_of, datasets_of
+from ntkvar.runtime.contract import Job, datasets_of, users_model
+from ntkvar.runtime.finished import read_listing
 from ntkvar.storage import digest_files, file_stem, fingerprint, write_text
 
 KEY_LENGTH = 16
+EVERYTHING = "all"
+_DATA_CODE = ("ntkvar.config.data", "ntkvar.data")
+_LISTING_CODE = ("ntkvar.results.store", "ntkvar.runtime.finished", "ntkvar.runtime.work")
 
 
 class Plan:
-    """Names the files of `config`. It keeps small notes for itself in the folder `notes`."""
+    """Names the files of `config`.
 
-    def __init__(self, config: Config, notes: Path, on_gpu: bool = False) -> None:
-        self.config, self._notes, self._on_gpu = config, notes, on_gpu
+    Args:
+        config: the run's config.
+        memos: a folder for the hashes of data files, so that each is read once.
+        on_gpu: whether jobs will get a GPU.
+        will_run: returns whether jobs are going to run, or are only listed.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        memos: Path,
+        on_gpu: bool = False,
+        will_run: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self.config, self._memos, self._on_gpu, self._will_run = config, memos, on_gpu, will_run
         self.jobs, self.prepared = cache(self._jobs), cache(self._prepared)
-        self.request_file = cache(self._request_file)
-        self._path, self._code = cache(self._path_of), cache(_code_of)
-        self._model_code, self._torch = cache(model_code), version("torch")
+        self.report, self.receipt = cache(self._report), cache(self._receipt)
+        self._listing, self._models = cache(self._listing_of), dict[str, str]()
+        self._code, self._step_code = cache(code_hash), cache(step_hash)
+        self._package, self._torch = cache(_package_hash), version("torch")
+        # Snakemake deletes an output before it makes it, and locks only its own working folder.
+        # So working folders that share `results_dir` share the store, and no other file.
+        self._home = os.path.relpath(Path.cwd(), config.run.results_dir.resolve())
 
-    def source(self, name: str, split: str) -> dict[str, Any]:
-        """Return the arguments of `prepare` that decide what a data set holds."""
-        embedded = self.config.embedded and not self._own_files(name, split)
-        source = self.config.datasets[name].model_dump(mode="json")
-        return {"name": name, "split": split, "source": source, "embedded": embedded}
+    def names(self, target: str) -> list[str]:
+        """Return the experiments of a target."""
+        return self.config.appendix if target == EVERYTHING else [target]
 
-    def data(self, keys: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Path]:
-        """Return the prepared file of each `(name, split)` that is not skipped."""
-        return {key: self.prepared(*key) for key in keys if key[0] not in self.config.run.skip}
+    def preparation(self, name: str, split: str) -> partial[Dataset]:
+        """Return the call that reads one split of a data set."""
+        config = self.config
+        return partial(
+            prepare,
+            name,
+            split,
+            config.datasets[name],
+            embedded=config.embedded and not self._own_files(name, split),
+            data_dir=config.run.data_dir,
+            cache_dir=config.cache,
+        )
 
     def data_of(self, job: Job) -> dict[tuple[str, str], Path]:
-        """Return the prepared files that a job reads."""
-        return self.data(datasets_of(job.units))
+        """Return the prepared file of each `(name, split)` that a job reads."""
+        keys = (key for key in datasets_of(job.units) if key[0] not in self.config.run.skip)
+        return {key: self.prepared(*key) for key in keys}
+
+    def data(self, name: str) -> list[Path]:
+        """Return the prepared files that an experiment reads."""
+        return sorted({file for job in self.jobs(name) for file in self.data_of(job).values()})
+
+    def environments(self, jobs: Iterable[Job]) -> list[Path]:
+        """Return the file that says that neural-tangents is installed, if these jobs need it."""
+        if not any(job.step.asks_neural_tangents for job in jobs):
+            return []
+        return [self._path("neural-tangents", ".txt", digest_files([NEURAL_TANGENTS_PINS]))]
 
     def earlier(self, job: Job) -> list[Path]:
-        """Return the results of other jobs that a job reads."""
-        return [self._path(job.experiment, number) for number in job.after]
+        """Return the listings of other jobs that a job reads."""
+        return [self._listing(job.experiment, number) for number in job.after]
 
     def compute(self, job: Job) -> dict[str, Any]:
         """Return the seed, device, threads and memory of a job."""
@@ -59,12 +103,49 @@ class Plan:
         compute["seed"] += job.seed_offset
         return compute if job.step.gpu else compute | {"device": "cpu", "threads": 1}
 
-    def results(self, name: str) -> list[Path]:
-        """Return the file of each of an experiment's jobs."""
-        return [self._path(job.experiment, job.number) for job in self.jobs(name)]
+    def listings(self, name: str) -> list[Path]:
+        """Return the output of each of an experiment's jobs."""
+        return [self._listing(job.experiment, job.number) for job in self.jobs(name)]
 
-    def request(self, name: str) -> str:
-        """Return a hash of all that an experiment's outputs depend on."""
+    def files_behind(self, name: str) -> list[Path]:
+        """Return every file that an experiment's jobs make, in the order of their making."""
+        environments = self.environments(self.jobs(name))
+        return [*self.data(name), *environments, *self.listings(name), self.report(name)]
+
+    def _path(self, stem: str, suffix: str, *causes: Any) -> Path:
+        key = fingerprint(self._home, *causes)[:KEY_LENGTH]
+        return self.config.results / f"{stem}.{key}{suffix}"
+
+    def _jobs(self, name: str) -> list[Job]:
+        return self.config.experiments[name].jobs(name, self.config)
+
+    def _prepared(self, name: str, split: str) -> Path:
+        return self._path(
+            f"data/{file_stem(name)}-{split}",
+            ".npz",
+            self.config.datasets[name].model_dump(mode="json"),
+            self.preparation(name, split).keywords["embedded"],
+            self._content(self._own_files(name, split)),
+            self._code(*_DATA_CODE),
+        )
+
+    def _listing_of(self, experiment: str, number: int) -> Path:
+        job = self.jobs(experiment)[number]
+        path = self._path(
+            f"jobs/{job.step.rule}/{job.name}",
+            ".json",
+            {name: unit.model_dump(mode="json") for name, unit in job.units.items()},
+            [path.name for path in (*self.data_of(job).values(), *self.earlier(job))],
+            [self._step_code(job.step), self._code(*_LISTING_CODE)],
+            [self._identify(unit) for unit in job.units.values() if users_model(unit)],
+            [self.compute(job), job.step.gpu and self._on_gpu, self._torch, self.config.run.reuse],
+        )
+        if path.exists() and not _is_valid_listing(path, self.config.store):
+            path.unlink()
+        return path
+
+    def _report(self, name: str) -> Path:
+        """Return the folder in which an experiment's tables and figures are written."""
         config, experiment = self.config, self.config.experiments[name]
         # A study such as `shortcuts` sets other experiments beside the paper's.
         papers = [
@@ -72,44 +153,37 @@ class Plan:
         ]
         sources = [config.datasets[dataset] for dataset, _ in experiment.datasets()]
         settings = [block.model_dump_json() for block in (experiment, *papers, *sources)]
-        results = [path.name for path in self.results(name)]
-        return fingerprint(name, settings, results, self._code(experiment.report, PUBLISHED))
+        listings = [path.name for path in self.listings(name)]
+        return self._path(f"reports/{name}", "", name, settings, listings, self._package())
 
-    def _request_file(self, name: str) -> Path:
-        """Return an input for the report, which is newer than any outputs made for other settings.
-
-        Those may come from another working folder, of which Snakemake knows nothing.
-        """
-        request, answered = self.request(name), None
-        path = self._notes / "requests" / f"{name}.{request}"
-        with suppress(OSError, ValueError, KeyError):
-            provenance = self.config.outputs / f"{name}.provenance.json"
-            answered = json.loads(provenance.read_bytes())["request"]
-        if answered != request:
-            write_text(path, f"{time.time_ns()}\n")  # Snakemake compares a small file's content too
-        elif not path.exists():
-            write_text(path, "")
-            os.utime(path, (0, 0))
+    def _receipt(self, target: str) -> Path:
+        """Return the folder that says that a target's reports are in the output folder."""
+        reports, run = [self.report(name).name for name in self.names(target)], self.config.run
+        path = self._path(f"published/{target}", "", reports, str(run.output_dir), bool(run.rows))
+        if path.exists() and not is_valid_receipt(path, self.config.outputs):
+            shutil.rmtree(path)
         return path
 
-    def _jobs(self, name: str) -> list[Job]:
-        return self.config.experiments[name].jobs(name, self.config)
+    def _identify(self, unit: Any) -> str:
+        """Hash what a user's model builds. A process of its own keeps torch out of this one.
 
-    def _path_of(self, experiment: str, number: int) -> Path:
-        job = self.jobs(experiment)[number]
-        key = fingerprint(
-            {name: unit.model_dump(mode="json") for name, unit in job.units.items()},
-            [path.name for path in (*self.data_of(job).values(), *self.earlier(job))],
-            self._code(job.step.function, *job.step.files),
-            [self._model_code(architecture) for architecture in architectures_of(job.units)],
-            [self.compute(job), job.step.gpu and self._on_gpu, self._torch, self.config.run.reuse],
-        )
-        return self.config.results / "jobs" / job.step.rule / f"{job.name}.{key[:KEY_LENGTH]}.npz"
+        A model that cannot be built here gets a random hash, so its jobs run and find out.
+        """
+        question = unit.model.architecture, unit.model.arguments, unit.data.model_dump_json()
+        if (key := repr(question)) not in self._models:
+            splits = [(unit.data.train, split) for split in ("train", "test")]
+            self._models[key] = secrets.token_hex()
+            if self._will_run() or all(self.prepared(*split).exists() for split in splits):
+                request = unit, self.config.run.seed, {s: self._reader(*s) for s in splits}
+                command = [sys.executable, "-Pm", "ntkvar.runtime.identity"]
+                answer = subprocess.run(command, input=pickle.dumps(request), capture_output=True)
+                if answer.returncode == 0:
+                    self._models[key] = answer.stdout.split()[-1].hex()
+        return self._models[key]
 
-    def _prepared(self, name: str, split: str) -> Path:
-        content = self._content(self._own_files(name, split))
-        key = fingerprint(self.source(name, split), content, self._code("ntkvar.data.prepare:"))
-        return self.config.results / "data" / f"{file_stem(name)}-{split}.{key[:KEY_LENGTH]}.npz"
+    def _reader(self, name: str, split: str) -> partial[Dataset]:
+        path = self.prepared(name, split)
+        return partial(Dataset.load, path) if path.exists() else self.preparation(name, split)
 
     def _own_files(self, name: str, split: str) -> list[Path]:
         config = self.config
@@ -122,20 +196,29 @@ class Plan:
         if not files:
             return ""
         try:
-            # No program can set the time of the last change back, as it can the date.
+            # Include ctime, since mtime can be reset.
             stamps = [
                 (str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files if (s := f.stat())
             ]
-            note = self._notes / "contents" / fingerprint(stamps)
-            if not note.exists():
+            memo = self._memos / fingerprint(stamps)
+            if not memo.exists():
                 top = os.path.commonpath([file.absolute() for file in files])
                 names = [os.path.relpath(file, top) for file in files]
-                write_text(note, fingerprint(names, digest_files(files)))
+                write_text(memo, fingerprint(names, digest_files(files)))
         except OSError as error:
             raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        return note.read_text()
+        return memo.read_text()
 
 
-def _code_of(function: str, *files: Path) -> str:
-    """Hash every byte: a job that runs for nothing only reads the store."""
-    return digest_files([*imported_files(function), *files])
+def _is_valid_listing(path: Path, store: Path) -> bool:
+    try:
+        units = read_listing(path).values()
+    except DataError:
+        return False
+    return all((store / file).exists() for unit in units for file, _ in unit["arrays"].values())
+
+
+def _package_hash() -> str:
+    """Hash every byte that a report may depend on. One that runs for nothing takes seconds."""
+    files = (file for suffix in ("py", "html", "tex") for file in PACKAGE.rglob(f"[!.]*.{suffix}"))
+    return digest_files([*sorted(files), PUBLISHED])

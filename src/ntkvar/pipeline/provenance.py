@@ -1,26 +1,20 @@
 """The record of what a run used: commit, config, data, versions and devices, but no local path."""
 
 import json
-import os
-import subprocess
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ntkvar.errors import DataError
-from ntkvar.layout import WORKFLOW
+from ntkvar.layout import WORKFLOW, commit_of, own_commit
 from ntkvar.results.folder import record_names
-from ntkvar.results.measurements import describe_measurements
 from ntkvar.results.provenance import Origin, Provenance, command_for, write_compactly
 from ntkvar.runtime.config import Config
-from ntkvar.runtime.contract import Step
-from ntkvar.runtime.finished import ExperimentResults
+from ntkvar.runtime.finished import ExperimentResults, read_listing
 from ntkvar.storage import FORMAT_VERSION, file_stem, load_arrays
 
 _FOLDERS = ("data_dir", "cache_dir", "results_dir", "output_dir")
-_CODE = ("Snakefile", "config", "envs", "scripts", "src", "workflow")
 
 
 def describe_run(config: Config, given: Collection[str], name: str) -> dict[str, Any]:
@@ -56,6 +50,7 @@ def record_origin(
     """Write `<name>.provenance.json`, adding to `known` what made the experiment's units."""
     makers = _distinct(makers)
     origin = Origin(
+        request=request,
         devices=_distinct(maker["device"] for maker in makers if "device" in maker),
         versions=_distinct(maker["versions"] for maker in makers),
         units=_distinct({"commit": maker["commit"], **maker["conditions"]} for maker in makers),
@@ -64,15 +59,14 @@ def record_origin(
     Provenance(request=request, runs=[origin]).save(folder, name)
 
 
-def sign(
-    run: ExperimentResults[Any], data: Iterable[Path], steps: Iterable[Step], **known: Any
-) -> None:
-    """Record the origin of an output that has just been written. `steps` has each job's."""
+def sign(run: ExperimentResults[Any], request: str, data: Iterable[Path], **known: Any) -> None:
+    """Record the origin of an output that has just been written from the prepared `data`."""
+    jobs = run.experiment.jobs(run.name, run.config)
     # A job that never takes a GPU does not make its output a mixture of devices.
     makers = (
-        {key: value for key, value in maker.items() if step.gpu or key != "device"}
-        for file, step in zip(run.files, steps, strict=True)
-        for unit in describe_measurements(file).values()
+        {key: value for key, value in maker.items() if job.step.gpu or key != "device"}
+        for file, job in zip(run.files, jobs, strict=True)
+        for unit in read_listing(file).values()
         for maker in unit["makers"]
     )
     headers = {path.name.partition(".")[0]: load_arrays(path, header_only=True)[1] for path in data}
@@ -81,12 +75,12 @@ def sign(
         | {"credit": run.config.datasets[header["name"]].credit}
         for split, header in sorted(headers.items())
     }
-    record_origin(run.stem.parent, run.name, makers, run.request, data=used, **known)
+    record_origin(run.folder, run.name, makers, request, data=used, **known)
 
 
-def write_provenance(config: Config) -> None:
+def write_provenance(config: Config, folder: Path | None = None) -> None:
     """Write `provenance.json`: the last run in full, and which runs made each output."""
-    folder, resolved = config.outputs, config.resolved()
+    folder, resolved = folder or config.outputs, config.resolved()
     outputs, runs = {}, []
     for name in record_names(folder):
         try:
@@ -110,32 +104,6 @@ def write_provenance(config: Config) -> None:
         "devices": _distinct(used for run in runs for used in run.devices),
     }
     write_compactly(folder / "provenance.json", last_run)
-
-
-def commit_of(root: Path) -> str | None:
-    """Return a checkout's commit, with `-dirty` if its code or config differs.
-
-    A copy without its history is at the commit in `NTKVAR_COMMIT`, or else at None.
-    """
-
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
-        return subprocess.run(command, capture_output=True, check=True).stdout.decode("latin-1")
-
-    # An installed wheel may lie inside some other project's checkout.
-    if not (root / ".git").exists():
-        return os.environ.get("NTKVAR_COMMIT") or None
-    try:
-        commit, changes = git("rev-parse", "HEAD"), git("status", "--porcelain", "--", *_CODE)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return commit.strip() + ("-dirty" if changes else "")
-
-
-@cache
-def own_commit() -> str | None:
-    """Return the commit of this workflow."""
-    return commit_of(WORKFLOW)
 
 
 def _without_paths(datasets: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """The store of computed units, which folders, seeds and machines may share.
 
-    <store>/<hash of the settings, data and seed>/<hash of the conditions>.<part>.npz
+    <store>/<hash of the settings, data and seed>/<hash of the conditions>.<item>.npz
 
-The conditions are the code, the kind of device, torch's version, the threads and the memory.
-A file's place and date decide nothing.
+The conditions are the code, a user's model, the kind of device, torch's version, the threads and
+the memory. A file's place and date decide nothing.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
+
+import numpy as np
 
 from ntkvar.config.run import Reuse
 from ntkvar.progress import logger
@@ -22,12 +24,48 @@ from ntkvar.results.measurements import (
 from ntkvar.storage import fingerprint
 
 RESULT = "result"
-"""The part that says that a unit is computed. Only what can be derived may be written after it."""
+"""The item that says that a unit is computed. Only what can be derived may be written after it."""
+
+Place = tuple[Path, str]
+"""A file in the store, and the name of an array in it."""
+
+
+class ModelIdentity(TypedDict):
+    """What one seeded draw of a user's model is like."""
+
+    digest: str
+    """A hash of its source, and of every bit of its weights and outputs."""
+    layout: str
+    """A hash of its tensors' names and sizes, which of them train, and its dropout rates."""
+    weights: float
+    """A checksum that rounding hardly moves."""
+    outputs: list[float]
+    tolerance: float
+    """How far rounding may move the outputs, relative to the largest."""
+
+
+def same_network(one: ModelIdentity, other: ModelIdentity) -> bool:
+    """Whether two draws agree up to rounding, whatever their source."""
+    if (one["layout"], len(one["outputs"])) != (other["layout"], len(other["outputs"])):
+        return False
+    allowed = one["tolerance"] * np.abs(one["outputs"]).max(initial=0)
+    same_outputs = np.allclose(one["outputs"], other["outputs"], rtol=0, atol=allowed)
+    return same_outputs and abs(one["weights"] - other["weights"]) < one["tolerance"] / 10
+
+
+class StoredArrays(dict[str, np.ndarray]):
+    """Arrays read from the store. They keep their `places`, so that nothing need copy them."""
+
+    def __init__(self, places: Mapping[str, Place]) -> None:
+        self.places = places
+        paths = {path for path, _ in places.values()}
+        files = {path: load_measurements([path])[RESULT].arrays for path in paths}
+        super().__init__({name: files[path][key] for name, (path, key) in places.items()})
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The files that come from computing a unit once."""
+    """The files that come from computing a unit once. Each holds one item, such as its weights."""
 
     folder: Path
     name: str
@@ -44,25 +82,32 @@ class Entry:
         """Where in the store it lies."""
         return f"{self.folder.name}/{self.name}"
 
-    def path(self, part: str) -> Path:
-        """Return the file of a part, which may not exist."""
-        path = self.folder / f"{self.name}.{part}.npz"
+    def path(self, item: str) -> Path:
+        """Return the file of an item, which may not exist."""
+        path = self.folder / f"{self.name}.{item}.npz"
         if (own := fingerprint(self.maker["conditions"])) == self.name or path.exists():
             return path
-        # What is added under other conditions must not pass for the work of the first.
+        # Files from other code or hardware get their own suffix.
         return path.with_suffix(f".{own}.npz")
 
-    def has(self, *parts: str) -> bool:
-        """Whether all of these parts are stored."""
-        return all(self.path(part).exists() for part in parts)
+    def has(self, *items: str) -> bool:
+        """Whether all of these items are stored."""
+        return all(self.path(item).exists() for item in items)
 
-    def read(self, part: str = RESULT) -> Measurement:
-        """Return a part."""
-        return load_measurements([self.path(part)])[RESULT]
+    def read(self, item: str = RESULT) -> Measurement:
+        """Return an item."""
+        path = self.path(item)
+        stored = load_measurements([path])[RESULT]
+        return replace(stored, arrays=StoredArrays({key: (path, key) for key in stored.arrays}))
 
-    def write(self, measurement: Measurement, part: str = RESULT) -> None:
-        """Store a part, with what made it."""
-        save_measurements(self.path(part), {RESULT: replace(measurement, makers=[self.maker])})
+    def write(self, measurement: Measurement, item: str = RESULT) -> None:
+        """Store an item, with what made it."""
+        save_measurements(self.path(item), {RESULT: replace(measurement, makers=[self.maker])})
+
+    def made_by(self) -> Mapping[str, Any]:
+        """Return the `maker` of the process that computed the unit."""
+        (maker,) = describe_measurements(self.path(RESULT))[RESULT]["makers"]
+        return dict(maker)
 
 
 @dataclass(frozen=True)
@@ -78,33 +123,56 @@ class Store:
         name: str,
         key: str,
         maker: Mapping[str, Any],
-        serves: Callable[[Entry], bool] = lambda entry: True,
+        suffices: Callable[[Entry], bool] = lambda entry: True,
     ) -> tuple[Entry, bool]:
         """Return the entry to take for a unit and True, or else the one to fill and False.
 
-        `maker` holds the `conditions` of this job. `name` is for the log.
+        `maker` holds the `conditions` of this job, and a user's `model`. `name` is for the log.
         """
         folder, maker = self.folder / key, {"commit": self.commit, **maker}
         own = Entry(folder, fingerprint(maker["conditions"]), maker)
+        if own.has(RESULT) and suffices(own):
+            return own, True
         finished = sorted(folder.glob(f"[!.]*.{RESULT}.npz"))
-        others = [replace(own, name=path.name.partition(".")[0]) for path in finished]
-        for entry in [own, *(others if self.reuse == "settings" else ())]:
-            if entry.has(RESULT) and serves(entry):
-                return entry, True
-        if finished:
-            differing = min((_differences(path, maker) for path in finished), key=len)
+        entries = [replace(own, name=path.name.partition(".")[0]) for path in finished]
+        if self.reuse == "settings" and (entry := next(filter(suffices, _alike(entries)), None)):
+            return entry, True
+        if entries:
+            differing = min(map(_differences, entries), key=len)
             reason = f"it is stored only with other {' and '.join(differing)}"
-            if not differing or self.reuse == "settings":
+            if not differing or (self.reuse == "settings" and _alike(entries)):
                 reason = "what is stored of it does not suffice"
             logger.info("%s is computed again, as %s.", name, reason)
         return own, False
 
+    def keep(self, array: np.ndarray) -> Place:
+        """Store an array that many units share, such as a test set's targets."""
+        path = self.folder / "shared" / f"{fingerprint(array)}.npz"
+        if not path.exists():
+            save_measurements(path, {RESULT: Measurement({"array": array})})
+        return path, "array"
 
-def _differences(path: Path, maker: Mapping[str, Any]) -> list[str]:
-    (theirs,) = describe_measurements(path)[RESULT]["makers"]
-    return [
-        key for key, ours in maker["conditions"].items() if theirs["conditions"].get(key) != ours
-    ]
+
+def _alike(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the entries whose model built the same network as this job's.
+
+    Version 0.1 recorded no identity. Its entries serve only if no later one shows another network.
+    """
+    known, unknown, has_changed = [], [], False
+    for entry in entries:
+        ours = entry.maker.get("model")
+        if not (theirs := ours and entry.made_by().get("model")):
+            unknown.append(entry)
+        elif same_network(ours, theirs):
+            known.append(entry)
+        else:
+            has_changed = True
+    return known if has_changed else known + unknown
+
+
+def _differences(entry: Entry) -> list[str]:
+    theirs = entry.made_by()["conditions"]
+    return [key for key, ours in entry.maker["conditions"].items() if theirs.get(key) != ours]
 
 
 def index_file(store: Path, request: str) -> Path:

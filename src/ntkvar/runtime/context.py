@@ -6,7 +6,7 @@ import platform
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from ntkvar.errors import NtkvarError, ResultWarning
 from ntkvar.progress import logger
-from ntkvar.storage import StrPath
+from ntkvar.storage import StrPath, write_text
 
 PACKAGES = ("ntkvar", "torch", "numpy", "scipy", "scikit-learn", "pandas", "matplotlib")
+ERROR_SUFFIX = ".error"
+"""Of the file beside its log in which a failed job leaves its message, for the page."""
 
 
 @contextmanager
@@ -27,6 +29,8 @@ def job(log: StrPath, threads: int = 1) -> Iterator[None]:
     Snakemake lowers a rule's threads to `--cores`, and matrix libraries round differently with
     each count, so it is set here whatever Snakemake chose.
     """
+    error_file = Path(log).with_suffix(ERROR_SUFFIX)
+    error_file.unlink(missing_ok=True)
     to_file, to_terminal = logging.FileHandler(log, "w", "utf-8"), logging.StreamHandler()
     to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     to_terminal.setFormatter(logging.Formatter(f"[{Path(log).name.partition('.')[0]}] %(message)s"))
@@ -39,11 +43,12 @@ def job(log: StrPath, threads: int = 1) -> Iterator[None]:
     try:
         with threadpool_limits(threads):
             yield
-    except NtkvarError as error:
-        logger.error("Error: %s", error)
-        sys.exit(1)
-    except Exception:
-        logger.exception("The job failed.")
+    except Exception as error:
+        is_ours = isinstance(error, NtkvarError)
+        message = str(error) if is_ours else f"{type(error).__name__}: {error}"
+        logger.error("Error: %s", message, exc_info=not is_ours)
+        with suppress(NtkvarError):
+            write_text(error_file, message)
         sys.exit(1)
 
 

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Settings
 from ntkvar.config.data import DatasetSource
+from ntkvar.config.training import ModelSettings
 from ntkvar.runtime.cost import Demand, uncounted
 
 if TYPE_CHECKING:
@@ -68,7 +70,6 @@ class Experiment(Settings):
     """Every step that its jobs take; the first is that of `units`."""
     report: ClassVar[str]
     """The function that takes a `runtime.finished.ExperimentResults`, and writes the `outputs`."""
-    report_rule: ClassVar[str] = "report_{name}"
     timer: ClassVar[str | None] = None
     """For `ntkvar estimate`, the function of the experiment, a `LocalData` and a `Meter` that
     returns the `Cost` of each of its `batches`."""
@@ -143,15 +144,16 @@ class Experiment(Settings):
         return None
 
 
+def users_model(unit: Any) -> ModelSettings | None:
+    """Return a unit's model, unless it has none or a built-in one."""
+    model = getattr(unit, "model", None)
+    return model if model and model.architecture not in ARCHITECTURES else None
+
+
 def datasets_of(units: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return each `(name, split)` that some units read."""
     settings = (unit.data for unit in units.values() if hasattr(unit, "data"))
     return sorted({key for data in settings for key in data.datasets()})
-
-
-def architectures_of(units: Mapping[str, Any]) -> list[str]:
-    """Return the architectures of some units."""
-    return sorted({unit.model.architecture for unit in units.values() if hasattr(unit, "model")})
 
 
 def curve_name(panel: str, depth: int | str) -> str:

@@ -1,4 +1,4 @@
-"""A pinned Python environment, built once into the user's cache."""
+"""Pinned environments: that of neural-tangents, built once into the user's cache, and conda's."""
 
 import os
 import platform
@@ -8,12 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import yaml
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from ntkvar.errors import NtkvarError
 from ntkvar.progress import logger
-from ntkvar.storage import StrPath, fingerprint
+from ntkvar.storage import StrPath, fingerprint, write_text
 
 _PYTHON = Path("Scripts/python.exe" if os.name == "nt" else "bin/python")
 _INSTALL = ["-m", "pip", "install", "--no-deps", "--no-input", "--disable-pip-version-check"]
@@ -51,6 +52,28 @@ def run_or_explain(command: list[StrPath], failure: str) -> None:
     if result.returncode:
         ending = "\n".join(result.stdout.strip().splitlines()[-_LINES_QUOTED:])
         raise NtkvarError(f"{failure}\n{ending}")
+
+
+def inline_pins(environment: Path, folder: Path) -> Path:
+    """Copy a conda file into `folder`, with the pins that `-r FILE` names in that line's place.
+
+    Snakemake installs from a copy of the file, where `-r` would find nothing, and notices only
+    changes to the file itself.
+    """
+    content = yaml.safe_load(environment.read_bytes())
+    for entry in content["dependencies"]:
+        if isinstance(entry, dict):
+            entry["pip"] = [pin for line in entry["pip"] for pin in _pins(line, environment.parent)]
+    copy = folder.absolute() / environment.name
+    write_text(copy, yaml.safe_dump(content, sort_keys=False))
+    return copy
+
+
+def _pins(requirement: str, folder: Path) -> list[str]:
+    if not requirement.startswith("-r "):
+        return [requirement]
+    lines = (folder / requirement.removeprefix("-r ")).read_text("utf-8").splitlines()
+    return [pin for line in lines if (pin := line.partition("#")[0].strip())]
 
 
 def _build(pins: Path, home: Path) -> None:

@@ -1,33 +1,62 @@
-"""An experiment whose jobs are done, as its report sees it."""
+"""What finished jobs hand to a report: a listing of each job's entries in the store."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from ntkvar.results.measurements import Measurement, describe_measurements, load_measurements
+from ntkvar.notes import Note
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import StoredArrays
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Experiment
+from ntkvar.storage import damaged_file, write_text
 
 E = TypeVar("E", bound=Experiment)
 
 
-class Results(Mapping[str, Measurement]):
-    """The units of some jobs. One job's are held at a time, as all may exceed the memory."""
+def write_listing(path: Path, units: Mapping[str, Measurement], store: Path) -> None:
+    """Write a job's output: all of each unit's result, with its arrays' places for its arrays."""
+    listing = {}
+    for name, unit in units.items():
+        if not isinstance(unit.arrays, StoredArrays):
+            raise TypeError(f"The arrays of {name} are not in the store. Use `Work.each`.")
+        places = {
+            array: (file.relative_to(store).as_posix(), key)
+            for array, (file, key) in unit.arrays.places.items()
+        }
+        listing[name] = asdict(replace(unit, arrays={})) | {"arrays": places}
+    write_text(path, json.dumps(listing))
 
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._files = {name: file for file in files for name in describe_measurements(file)}
-        self._load = lru_cache(1)(lambda file: load_measurements([file]))
+
+def read_listing(path: Path) -> dict[str, dict[str, Any]]:
+    """Return what `write_listing` wrote of each unit."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except ValueError as error:
+        raise damaged_file(path, error) from error
+
+
+class Results(Mapping[str, Measurement]):
+    """The units of some jobs. Each is read when it is asked for, as all may exceed the memory."""
+
+    def __init__(self, listings: Iterable[Path], store: Path) -> None:
+        self._store = store
+        self.listed = {name: unit for path in listings for name, unit in read_listing(path).items()}
 
     def __getitem__(self, name: str) -> Measurement:
-        return self._load(self._files[name])[name]
+        unit = self.listed[name]
+        places = {array: (self._store / file, key) for array, (file, key) in unit["arrays"].items()}
+        notes = {key: [Note(**note) for note in unit[key]] for key in ("remarks", "data_notes")}
+        return Measurement(**unit | notes | {"arrays": StoredArrays(places)})
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
+        return iter(self.listed)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self.listed)
 
 
 @dataclass(frozen=True)
@@ -38,14 +67,14 @@ class ExperimentResults(Generic[E]):
     experiment: E
     config: Config
     files: list[Path]
-    """The results of each job, in the order of `jobs`."""
-    request: str
-    """A hash of all that the outputs are asked to be made from."""
+    """The listing of each job, in the order of `jobs`."""
+    folder: Path
+    """Where to write. The workflow moves the files to the output folder once all are complete."""
 
     @property
     def stem(self) -> Path:
         """The outputs' path, without a suffix."""
-        return self.config.outputs / self.name
+        return self.folder / self.name
 
     @property
     def paper(self) -> E | None:
@@ -56,4 +85,4 @@ class ExperimentResults(Generic[E]):
     @cached_property
     def results(self) -> Results:
         """Each unit's result, by its name."""
-        return Results(self.files)
+        return Results(self.files, self.config.store)

@@ -8,20 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ntkvar.config.base import Settings
+from ntkvar.config.training import Training
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import Task, make_task
 from ntkvar.notes import Note
 from ntkvar.progress import logger
-from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
-from ntkvar.results.store import Entry, Store
-from ntkvar.runtime.code import function_code, model_code
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Entry, ModelIdentity, Store
+from ntkvar.runtime.code import step_hash
 from ntkvar.runtime.context import result_warnings, versions
-from ntkvar.runtime.contract import Job
+from ntkvar.runtime.contract import Job, Step, users_model
 from ntkvar.runtime.device import Compute
-from ntkvar.storage import StrPath, digest_files, fingerprint
-
-# Every job runs under these.
-_SURROUNDINGS = ("ntkvar.runtime.device:tune_process", "ntkvar.devices:repeatable")
+from ntkvar.runtime.finished import Results, write_listing
+from ntkvar.runtime.identity import PROBE_POINTS, identify
+from ntkvar.storage import StrPath, fingerprint
 
 
 @dataclass
@@ -34,23 +35,27 @@ class Work:
     datasets: Mapping[tuple[str, str], Dataset] = field(default_factory=dict)
     earlier: Mapping[str, Measurement] = field(default_factory=dict)
     """The results of the jobs that this one comes after."""
-    files: Iterable[Path] = ()
+    step: Step | None = None
     checkpoint_seconds: float = math.inf
     keep_weights: bool = True
     cache: Path | None = None
-    _model_codes: dict[str, str] = field(default_factory=dict, init=False)
+    _identities: dict[str, ModelIdentity] = field(default_factory=dict, init=False)
 
     def each(
-        self, measure: Callable[[Any, Any, Compute], Measurement], units: Any = None
+        self,
+        measure: Callable[[Any, Any, Compute], Measurement],
+        units: Any = None,
+        stops: bool = True,
     ) -> dict[str, Measurement]:
         """Return `measure(unit, task, compute)` of each unit, from the store if it is there.
 
-        The task is None for a unit without `data`. `units` replaces the job's own.
+        The task is None for a unit without `data`. `units` replaces the job's own. `stops` is false
+        for a measurement that reads no `stop_loss`, whose default then stays out of the key.
         """
         results = {}
         for name, unit in (self.units if units is None else units).items():
             task = self.task(unit) if hasattr(unit, "data") else None
-            entry, is_stored = self._find(measure, name, unit, task)
+            entry, is_stored = self._find(measure, name, unit, task, stops)
             if not is_stored:
                 logger.info("Computing %s.", name)
                 with result_warnings() as warned:
@@ -59,75 +64,91 @@ class Work:
                     logger.warning("Warning: %s: %s", name, text)
                 remarks = [*result.remarks, *(Note.of("text", text=text) for text in warned)]
                 entry.write(replace(result, remarks=remarks))
-            results[name] = _on_task(entry, task)
+            results[name] = _read(entry, task)
         return results
 
     def together(
         self, measure: Callable[..., Iterable[Measurement]], *arguments: Any
     ) -> dict[str, Measurement]:
-        """As `each`, but call `measure(pairs, seed, *arguments)` once, for a slow start's sake.
+        """As `each`, for a measurement that is slow to start: call it once for all units.
 
-        `pairs` holds each unit that the store lacks, with its task.
+        It is called as `measure(pairs, seed, *arguments)`, with each missing unit and its task.
         """
         pairs = {name: (unit, self.task(unit)) for name, unit in self.units.items()}
-        found = {name: self._find(measure, name, *pair) for name, pair in pairs.items()}
+        found = {name: self._find(measure, name, *pair, False) for name, pair in pairs.items()}
         if missing := [name for name, (_, is_stored) in found.items() if not is_stored]:
             logger.info("Computing %s.", ", ".join(missing))
             results = measure([pairs[name] for name in missing], self.compute.seed, *arguments)
             for name, result in zip(missing, results, strict=True):
                 found[name][0].write(result)
-        return {name: _on_task(found[name][0], task) for name, (_, task) in pairs.items()}
+        return {name: _read(found[name][0], task) for name, (_, task) in pairs.items()}
 
     def task(self, unit: Any) -> Task:
         """Return the points of a unit that has `data`."""
         return make_task(unit.data, self.datasets, self.compute.seed)
 
-    def maker(self, function: Callable[..., Any], unit: Any) -> dict[str, Any]:
-        """Return what the store records when `function` computes `unit` here."""
-        code = [function_code(f"{function.__module__}:{function.__name__}", *_SURROUNDINGS)]
-        if model := getattr(unit, "model", None):
-            if model.architecture not in self._model_codes:
-                self._model_codes[model.architecture] = model_code(model.architecture)
-            code.append(self._model_codes[model.architecture])
-        conditions = {"code": fingerprint(code, digest_files(self.files))}
-        return {"conditions": conditions | self.compute.conditions(), **self._machine}
+    def maker(self, unit: Any, task: Task | None) -> dict[str, Any]:
+        """Return what the store records when `unit` is computed here."""
+        if not (task and (model := users_model(unit))):
+            return self._maker
+        key = fingerprint(model.architecture, repr(model.arguments), task.x_train[:PROBE_POINTS])
+        if key not in self._identities:
+            self._identities[key] = identify(model, task.x_train, self.compute.device)
+        identity = self._identities[key]
+        conditions = self._maker["conditions"] | {"model": identity["digest"]}
+        return self._maker | {"conditions": conditions, "model": identity}
 
     @cached_property
-    def _machine(self) -> dict[str, Any]:
-        return {"device": self.compute.describe_device(), "versions": versions()}
+    def _maker(self) -> dict[str, Any]:
+        return {
+            "conditions": {"code": step_hash(self.step)} | self.compute.conditions(),
+            "device": self.compute.describe_device(),
+            "versions": versions(),
+        }
 
     def _find(
-        self, function: Callable[..., Any], name: str, unit: Any, task: Task | None
+        self, function: Callable[..., Any], name: str, unit: Any, task: Task | None, stops: bool
     ) -> tuple[Entry, bool]:
         # The data enter by value, so the code that reads them stays out of the conditions.
         points = task and fingerprint(
             *(task.x_train, task.y_train, task.x_test, task.y_test, len(task.classes)),
-            *(part for named in task.ood.items() for part in named),
+            *(value for named in task.ood.items() for value in named),
         )
-        settings = unit.model_dump(mode="json")
+        settings = key_settings(unit, task, stops)
         key = fingerprint(function.__name__, settings, points, self.compute.seed)
-        return self.store.find(name, key, self.maker(function, unit))
+        return self.store.find(name, key, self.maker(unit, task))
+
+
+def key_settings(unit: Settings, task: Task | None, stops: bool = True) -> dict[str, Any]:
+    """Return a unit's settings as they enter its key in the store."""
+    if isinstance(unit, Training):
+        return unit.identity(regression=bool(task and not task.classes), stops=stops)
+    blocks = {key: value for key, value in unit if isinstance(value, Settings)}
+    dump = unit.model_dump(mode="json")
+    return dump | {key: key_settings(blocks[key], task, stops) for key in blocks.keys() & dump}
 
 
 def run_job(
     job: Job,
     data: Mapping[tuple[str, str], StrPath],
     earlier: Iterable[StrPath],
-    output: StrPath,
-    **surroundings: Any,
+    listing: StrPath,
+    store: Store,
+    **options: Any,
 ) -> None:
-    """Write the results of a job's units to one file. `surroundings` are fields of `Work`."""
+    """Compute a job's units, and list their entries. `options` are further fields of `Work`."""
     work = Work(
         job.units,
+        store=store,
         datasets={key: Dataset.load(path) for key, path in data.items()},
-        earlier=load_measurements(earlier),
-        files=job.step.files,
-        **surroundings,
+        earlier=Results(map(Path, earlier), store.folder),
+        step=job.step,
+        **options,
     )
     results = pkgutil.resolve_name(job.step.function)(work)
-    save_measurements(output, {name: results[name] for name in job.units})
+    write_listing(Path(listing), {name: results[name] for name in job.units}, store.folder)
 
 
-def _on_task(entry: Entry, task: Task | None) -> Measurement:
+def _read(entry: Entry, task: Task | None) -> Measurement:
     result = replace(entry.read(), address=entry.address)
     return replace(result, data_notes=task.notes, stand_in=task.stand_in) if task else result

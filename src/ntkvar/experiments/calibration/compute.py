@@ -38,7 +38,7 @@ _VARIANTS: dict[str, list[Variant]] = {
 
 def candidates(work: Work) -> dict[str, Measurement]:
     """Return the cells of each of a job's candidates."""
-    return work.each(measure_candidate)
+    return work.each(measure_candidate, stops=False)
 
 
 def measure_candidate(candidate: Candidate, task: Task, compute: Compute) -> Measurement:

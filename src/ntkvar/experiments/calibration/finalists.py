@@ -14,4 +14,4 @@ def finalists(work: Work) -> dict[str, Measurement]:
         if len(best := ranking.finalists(cells, candidate.place)) < candidate.place:
             raise InputError(f"Only {len(best)} networks could be trained. Lower `finalists`.")
         chosen[name] = candidate.model_copy(update={"network": best[-1], "place": 0})
-    return work.each(measure_candidate, chosen)
+    return work.each(measure_candidate, chosen, stops=False)

@@ -16,9 +16,9 @@ from ntkvar.notes import Note
 from ntkvar.progress import Progress, logger
 from ntkvar.results.measurements import Measurement
 from ntkvar.results.notes import describe
-from ntkvar.results.store import Entry
+from ntkvar.results.store import Entry, StoredArrays
 from ntkvar.runtime.context import result_warnings
-from ntkvar.runtime.work import Work
+from ntkvar.runtime.work import Work, key_settings
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
 from ntkvar.training.checkpoints import Checkpoint
@@ -55,13 +55,13 @@ class _Setup:
         self._sets = [(f"on-{fingerprint(x)}", x) for x in (task.x_test, *task.ood.values())]
         self._entries: dict[str, Entry] = {}
         self.missing: list[MemberSpec] = []
-        maker = work.maker(train_members, specs[0])
+        maker = work.maker(specs[0], task)
         points = fingerprint(task.x_train, task.y_train, len(task.classes))
         for spec in specs:
-            settings = spec.model_dump(mode="json", exclude={"row", "data"})
-            settings["training"] = spec.training.identity(regression=not task.classes)
+            settings = key_settings(spec, task)
+            del settings["row"], settings["data"]
             key = fingerprint(settings, points, work.compute.seed)
-            self._entries[spec.name], found = work.store.find(spec.name, key, maker, self._serves)
+            self._entries[spec.name], found = work.store.find(spec.name, key, maker, self._suffices)
             self.missing += [] if found else [spec]
 
     def train(self, specs: list[MemberSpec]) -> Iterator[int]:
@@ -82,30 +82,32 @@ class _Setup:
     def read(self, spec: MemberSpec) -> Measurement:
         """Return a stored member, having run it on any set that is new to it."""
         task, entry = self._task, self._entries[spec.name]
-        if new := [(part, x) for part, x in self._sets if not entry.has(part)]:
+        if new := [(item, x) for item, x in self._sets if not entry.has(item)]:
             with _naming([spec]):
                 member = load_member(entry, self._factory(spec), self._work.compute.device)
                 self._predict([member], [entry], new)
             logger.info("Ran %s on %d new set(s), from its weights.", spec.name, len(new))
-        fit, outputs = entry.read(), [entry.read(part) for part, _ in self._sets]
+        fit, outputs = entry.read(), [entry.read(item) for item, _ in self._sets]
         inputs = {
             "shape": task.x_train.shape[1:],
             "outputs": task.count_outputs(spec.training.loss),
             "classes": task.classes,
             "scaling": task.scaling,
+            "columns": task.columns,
         }
+        places = {str(i): (entry.path(item), "outputs") for i, (item, _) in enumerate(self._sets)}
         return Measurement(
-            {"targets": task.y_test} | {str(i): m.arrays["outputs"] for i, m in enumerate(outputs)},
+            StoredArrays({"targets": self._work.store.keep(task.y_test), **places}),
             _notes(fit),
             task.notes,
             task.stand_in,
             details=fit.details | {"ood": list(task.ood), "inputs": inputs},
-            makers=[maker for part in (fit, *outputs) for maker in part.makers],
+            makers=[maker for item in (fit, *outputs) for maker in item.makers],
             address=entry.address,
         )
 
-    def _serves(self, entry: Entry) -> bool:
-        return entry.has(WEIGHTS) or entry.has(*(part for part, _ in self._sets))
+    def _suffices(self, entry: Entry) -> bool:
+        return entry.has(WEIGHTS) or entry.has(*(item for item, _ in self._sets))
 
     def _train_block(self, block: dict[MemberRequest, MemberSpec]) -> None:
         work, specs = self._work, list(block.values())
@@ -141,10 +143,10 @@ class _Setup:
     def _predict(
         self, members: list[Member], entries: list[Entry], sets: list[tuple[str, np.ndarray]]
     ) -> None:
-        for part, x in sets:
+        for item, x in sets:
             outputs = predict_together(members, as_inputs(x, members[0].terms[0].model))
             for entry, own in zip(entries, outputs.numpy(force=True), strict=True):
-                entry.write(Measurement({"outputs": own}), part)
+                entry.write(Measurement({"outputs": own}), item)
 
     def _factory(self, spec: MemberSpec) -> ModelFactory:
         outputs = self._task.count_outputs(spec.training.loss)

@@ -39,9 +39,13 @@ def load_ensemble(
     """
     stem, store = Path(table), Path(results_dir, "store")
     provenance = Provenance.load(stem.parent, stem.name)
-    run, index_path = provenance.runs[0], index_file(store, provenance.request)
+    run = next((run for run in provenance.runs if row in run.parts), provenance.runs[0])
+    index_path = index_file(store, run.request)
     if not (run.settings and index_path.is_file()):
-        raise DataError(f"{store} lists no members of {stem}. Was the table made by a run with it?")
+        raise DataError(
+            f"{store} lists no members of {stem}. Give the `results_dir` of the run that made the "
+            "table, or run it again."
+        )
     settings, index = EnsembleTable.parse(run.settings), json.loads(index_path.read_bytes())
     specs = [s for s in settings.units().values() if (s.row, s.repeat) == (row, repeat)]
     if not specs:
@@ -64,5 +68,5 @@ def load_ensemble(
         ensemble.members.append(load_member(entry, make_model, ensemble.device))
     if names := inputs["classes"]:
         ensemble.classes = np.array(names, int if all(map(str.isdecimal, names)) else str)
-    ensemble.scaling = inputs["scaling"]
+    ensemble.scaling, ensemble.columns = inputs["scaling"], inputs.get("columns")
     return ensemble

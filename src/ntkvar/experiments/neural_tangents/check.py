@@ -58,7 +58,7 @@ def _prepare(
     n, outputs = y.shape
     make_model = model_factory(settings, x.shape[1:], outputs)
     trainer = MemberTrainer(lambda: make_model().double(), x[:n], y, seed=seed)
-    member = trainer.train("plain", "lin", 0, Training(converged=True))
+    member = trainer.train("plain", "lin", 0, Training(converged=True, standardise_targets=False))
     model = trainer.initial(0).model
     ours = {
         "kernel": empirical_ntk(model, x).numpy(),

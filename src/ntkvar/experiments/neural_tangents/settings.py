@@ -13,10 +13,13 @@ from ntkvar.layout import NEURAL_TANGENTS_PINS
 from ntkvar.runtime.contract import Experiment, Step
 
 TWINNED_ACTIVATIONS = ("relu", "softplus")
+_HERE = "ntkvar.experiments.neural_tangents"
 _FILES = NEURAL_TANGENTS_PINS, Path(__file__).with_name("adapter.py")
-_step = partial(Step, gpu=False, files=_FILES, asks_neural_tangents=True)
-CHECK = _step("check_against_peer", "ntkvar.experiments.neural_tangents.check:check")
-LIMITS = _step("measure_limits", "ntkvar.experiments.neural_tangents.limits:limits")
+_step = partial(
+    Step, gpu=False, modules=(f"{_HERE}.questions",), files=_FILES, asks_neural_tangents=True
+)
+CHECK = _step("check_neural_tangents", f"{_HERE}.check:check", cost=f"{_HERE}.cost:checks_cost")
+LIMITS = _step("measure_limits", f"{_HERE}.limits:limits", cost=f"{_HERE}.cost:limits_cost")
 
 
 class ComparedNetwork(Settings):
@@ -41,7 +44,7 @@ class NeuralTangentsCheck(Experiment):
     """Our kernels and converged predictions beside those of neural-tangents."""
 
     steps = (CHECK,)
-    report = "ntkvar.experiments.neural_tangents.report:write"
+    report = f"{_HERE}.report:write"
 
     kind: Literal["peer_check"]
     cases: Annotated[dict[str, ComparedNetwork], Field(min_length=1)]

@@ -1,0 +1,127 @@
+"""Identifying a user's model by what it builds: one seeded draw, and the source that made it.
+
+That covers whatever the factory reads or imports, such as a checkpoint.
+"""
+
+import pickle
+import re
+import sys
+import sysconfig
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ntkvar.adapters.calling import as_inputs, predict, trainable
+from ntkvar.adapters.draws import draw_model
+from ntkvar.adapters.factory import model_factory, seeded
+from ntkvar.config.training import ModelSettings
+from ntkvar.data.task import make_task
+from ntkvar.results.store import ModelIdentity
+from ntkvar.runtime.code import source_hash
+from ntkvar.storage import fingerprint
+
+PROBE_POINTS = 4
+OUTPUTS_KEPT = 32
+WEIGHTS_SAMPLED = 4096
+_INSTALLED = {"site-packages", "dist-packages"}
+_LOADED_BEFORE = frozenset(sys.modules)
+
+
+@dataclass(frozen=True)
+class _Draw:
+    network: nn.Module
+    tensors: dict[str, Tensor]
+    outputs: Tensor
+
+
+def identify(model: ModelSettings, x: np.ndarray, device: torch.device) -> ModelIdentity:
+    """Return the identity of the user's model, whose training inputs are `x`."""
+    draw, again = (_draw(model, x[:PROBE_POINTS], device) for _ in range(2))
+    # What the seed does not decide, such as memory that is never filled, identifies nothing.
+    tensors = [t for name, t in draw.tensors.items() if torch.equal(t, again.tensors[name])]
+    outputs = draw.outputs if torch.equal(draw.outputs, again.outputs) else torch.zeros(0)
+    network = draw.network
+    layout = fingerprint(
+        {name: list(tensor.shape) for name, tensor in draw.tensors.items()},
+        list(trainable(network)),
+        [
+            layer.p
+            for layer in network.modules()
+            if isinstance(layer, nn.modules.dropout._DropoutNd)
+        ],
+    )
+    digest = fingerprint(
+        source_hash(_source_files(model.architecture, network)),
+        re.sub(r" at 0x\w+", "", repr(network)),
+        layout,
+        *(tensor.contiguous().view(torch.uint8).numpy() for tensor in (*tensors, outputs)),
+    )
+    rounding = max(torch.finfo(t.dtype).eps for t in network.parameters() if t.is_floating_point())
+    return ModelIdentity(
+        digest=digest,
+        layout=layout,
+        weights=sum(map(_checksum, tensors)),
+        outputs=outputs[:OUTPUTS_KEPT].tolist(),
+        tolerance=max(1e-3, 8 * rounding),
+    )
+
+
+def _draw(model: ModelSettings, x: np.ndarray, device: torch.device) -> _Draw:
+    # Training gives the same warnings, and keeps them with the results.
+    with warnings.catch_warnings(action="ignore"), seeded(0, device):
+        network = draw_model(model_factory(model, x.shape[1:], 1), 0, "identity").to(device)
+        outputs = predict(network, as_inputs(x, network), len(x))
+    tensors = network.state_dict() | dict(network.named_buffers())
+    flat = {name: _flat(tensor) for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
+    return _Draw(network, flat, _flat(outputs))
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    dense = tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
+    real = torch.view_as_real(dense) if dense.is_complex() else dense
+    return real.cpu().flatten().nan_to_num(0, 0, 0)
+
+
+def _checksum(tensor: Tensor) -> float:
+    """Return a number near 1 in size, which rounding hardly moves and any real change does."""
+    sample = tensor[:: len(tensor) // WEIGHTS_SAMPLED + 1].double()
+    projection = sample @ torch.arange(len(sample), dtype=torch.float64).cos()
+    return float(projection / sample.norm().clamp(min=1e-30) + tensor.double().norm().log1p())
+
+
+def _source_files(architecture: str, network: nn.Module) -> list[Path]:
+    """Return the user's files that are loaded, and those of the factory's and layers' packages."""
+    factory = architecture.partition(":")[0]
+    layers = {cls.__module__ for layer in network.modules() for cls in type(layer).__mro__}
+    files = []
+    for name, module in sorted(sys.modules.items()):
+        package, file = (
+            name.partition(".")[0],
+            Path(getattr(module, "__dict__", {}).get("__file__") or ""),
+        )
+        if package in ("ntkvar", "torch") or not file.is_file():
+            continue
+        is_library = _INSTALLED & set(file.parts) or file.is_relative_to(
+            sysconfig.get_path("stdlib")
+        )
+        is_users = package == factory.partition(".")[0] or not is_library
+        if name == factory or name in layers or (is_users and name not in _LOADED_BEFORE):
+            files.append(file)
+    return files
+
+
+def _answer_planner() -> None:
+    """Print the digest of the model in a request from `ntkvar.pipeline.plan`."""
+    unit, seed, readers = pickle.load(sys.stdin.buffer)
+    sys.path.append(str(Path.cwd()))
+    torch.set_num_threads(1)
+    task = make_task(unit.data, {key: read() for key, read in readers.items()}, seed)
+    print(f"\n{identify(unit.model, task.x_train, torch.device('cpu'))['digest']}")
+
+
+if __name__ == "__main__":
+    _answer_planner()
