@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from ntkvar.pipeline.publish import publish, write_receipt
+from ntkvar.pipeline.publish import publish
 from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):
-    config, names = snakemake.params.config, snakemake.params.names
-    reports = dict(zip(names, map(Path, snakemake.input.reports), strict=True))
-    publish(config, reports, {}, snakemake.params.with_page)
-    write_receipt(Path(snakemake.output.receipt), config, names, snakemake.params.with_page)
+    publish(
+        snakemake.params.config,
+        dict(zip(snakemake.params.names, map(Path, snakemake.input.reports), strict=True)),
+        with_page=snakemake.params.with_page,
+        receipt=Path(snakemake.output.receipt),
+    )

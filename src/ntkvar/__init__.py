@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ntkvar import plot as plot
     from ntkvar.evaluation.ensemble import evaluate_ensemble
     from ntkvar.evaluation.predictions import evaluate_predictions
     from ntkvar.experiments.ensembles.trained import load_ensemble
@@ -38,6 +39,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Imported on first use: torch takes seconds to load, and most jobs never need it.
+    if name == "plot":
+        return import_module("ntkvar.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'ntkvar' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

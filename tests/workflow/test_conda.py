@@ -1,6 +1,6 @@
 import yaml
 
-from ntkvar.pipeline.conda import inline_pins
+from ntkvar.runtime.environment import inline_pins
 from tests.workflow.project import CHECKOUT
 
 

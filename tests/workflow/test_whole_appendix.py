@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from ntkvar.cli.main import main
 from ntkvar.pipeline.load import load_config
-from ntkvar.report.typeset import missing_tex
+from ntkvar.report.pdf import missing_tex
 from tests.workflow.project import CHECKOUT, Project, copy_tree
 
 pytestmark = pytest.mark.workflow

@@ -16,7 +16,6 @@ from ntkvar.pipeline.config_files import check_command_line, check_sources
 from ntkvar.pipeline.estimate import job_limits
 from ntkvar.pipeline.load import load_config
 from ntkvar.pipeline.plan import EVERYTHING, Plan
-from ntkvar.pipeline.reports import publish_after_failure
 from ntkvar.pipeline.slurm import watch_jobs_with
 from ntkvar.results.store import Store
 from ntkvar.runtime.environment import inline_pins
@@ -52,7 +51,6 @@ def total_of(resource, find):
 
 # Without totals, Snakemake would start more jobs than the memory and the GPUs can hold.
 total_of("mem_mb", total_megabytes)
-total_of("output_folder", lambda: 1)  # One job at a time writes there.
 DEVICE = CONFIG.compute["device"]
 GPU_SLOTS = DEVICE != "cpu" and total_of("gpu", lambda: count_gpus() * CONFIG.run.jobs_per_gpu)
 ON_GPU = GPU_SLOTS > 0 or DEVICE == "cuda"
@@ -199,6 +197,8 @@ def finish_run():
 @checked
 def finish_failed_run():
     """Publish the experiments that did finish, with a page that names the others."""
+    from ntkvar.pipeline.reports import publish_after_failure  # It takes seconds to load.
+
     jobs = (job for job in workflow.dag.jobs if job.rule.name == "publish_outputs")
     failures = publish_after_failure(PLAN, sorted(job.wildcards.target for job in jobs))
     for name, error in failures.items():

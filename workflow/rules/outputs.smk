@@ -42,7 +42,6 @@ rule publish_outputs:
     threads: 1
     resources:
         **needs(),
-        output_folder=1,
     params:
         config=CONFIG,
         names=lambda w: PLAN.names(w.target),

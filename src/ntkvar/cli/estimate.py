@@ -49,7 +49,7 @@ def _user_config(files: list[Path], entries: list[str]) -> dict[str, Any]:
     from snakemake.exceptions import WorkflowError  # type: ignore[import-untyped]
 
     from ntkvar.config.base import merge
-    from ntkvar.config.limits import check_sources
+    from ntkvar.pipeline.config_files import check_sources
 
     check_sources(files, entries)
     user: dict[str, Any] = {}

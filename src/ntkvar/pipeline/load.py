@@ -13,7 +13,7 @@ from ntkvar.config.data import DatasetSource
 from ntkvar.config.run import RunSettings, Scale
 from ntkvar.config.training import ModelSettings, Precision, Training
 from ntkvar.data.prepare import local_files
-from ntkvar.data.stand_ins import STAND_INS
+from ntkvar.data.stand_ins import GENUINE, STAND_INS
 from ntkvar.errors import InputError, TooLargeError
 from ntkvar.experiments.registry import DEFAULT_KIND, KINDS
 from ntkvar.layout import WORKFLOW
@@ -24,7 +24,7 @@ from ntkvar.storage import file_stem
 
 OPTIONAL_PARTS = ("neural_tangents",)
 WILDCARD_CHARACTERS = frozenset("{}<>")
-RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "failures", "provenance", "setup")
+RESERVED_NAMES = ("all", "appendix", "claims", "comparison", "provenance", "setup")
 MAX_NETWORKS = 200_000
 """Members, initialisations and runs of all the experiments together."""
 MAX_WEIGHTS = 10**10
@@ -84,7 +84,7 @@ def load_config(user: Mapping[str, Any], root: Path = WORKFLOW) -> Config:
     paper = {name: _experiment(name, scales["paper"], []) for name, scales in built_in.items()}
     own = [block for name, block in experiments.items() if name not in built_in]
     stand_ins = _stand_ins(run, datasets, own)
-    for name in stand_ins:
+    for name in stand_ins - GENUINE:
         title = datasets[name].title or name
         names = {"title": title, "label": datasets[name].label or title}
         marked = {key: f"{text} stand-in" for key, text in names.items()}

@@ -5,6 +5,7 @@ of file vouch for others that Snakemake does not manage: a job's listing for ent
 and a receipt for files in the output folder. Each is dropped once that is no longer true.
 """
 
+import json
 import os
 import pickle
 import secrets
@@ -21,15 +22,15 @@ from ntkvar.data.prepare import local_files, prepare
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
 from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
-from ntkvar.pipeline.publish import is_valid_receipt
 from ntkvar.runtime.code import code_hash, step_hash
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Job, datasets_of, users_model
 from ntkvar.runtime.finished import read_listing
-from ntkvar.storage import digest_files, file_stem, fingerprint, write_text
+from ntkvar.storage import digest_files, file_stem, fingerprint, write_json, write_text
 
 KEY_LENGTH = 16
 EVERYTHING = "all"
+_DIGESTS = "digests.json"
 _DATA_CODE = ("ntkvar.config.data", "ntkvar.data")
 _LISTING_CODE = ("ntkvar.results.store", "ntkvar.runtime.finished", "ntkvar.runtime.work")
 
@@ -160,7 +161,7 @@ class Plan:
         """Return the folder that says that a target's reports are in the output folder."""
         reports, run = [self.report(name).name for name in self.names(target)], self.config.run
         path = self._path(f"published/{target}", "", reports, str(run.output_dir), bool(run.rows))
-        if path.exists() and not is_valid_receipt(path, self.config.outputs):
+        if path.exists() and not _is_valid_receipt(path, self.config.outputs):
             shutil.rmtree(path)
         return path
 
@@ -208,6 +209,23 @@ class Plan:
         except OSError as error:
             raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
         return memo.read_text()
+
+
+def write_receipt(receipt: Path, folder: Path, files: Iterable[str]) -> None:
+    """Record what these files of the output folder hold, or that they are absent."""
+    write_json(receipt / _DIGESTS, {file: _digest(folder / file) for file in files})
+
+
+def _is_valid_receipt(receipt: Path, folder: Path) -> bool:
+    try:
+        digests = json.loads((receipt / _DIGESTS).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return all(_digest(folder / file) == digest for file, digest in digests.items())
+
+
+def _digest(file: Path) -> str | None:
+    return digest_files([file]) if file.is_file() else None
 
 
 def _is_valid_listing(path: Path, store: Path) -> bool:

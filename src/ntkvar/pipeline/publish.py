@@ -4,95 +4,67 @@ The folder is updated in a copy. It changes only once every new file is complete
 """
 
 import filecmp
-import json
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ntkvar.errors import NtkvarError
-from ntkvar.runtime.config import Config
-from ntkvar.storage import digest_files, write_json
+from filelock import FileLock
 
-PAGE_FILES = (
-    *("appendix.html", "appendix.tex", "appendix.pdf", "claims.csv"),
-    *("comparison.csv", "comparison.pdf", "comparison.png"),
-)
-_DIGESTS = "digests.json"
+from ntkvar.errors import NtkvarError
+from ntkvar.pipeline.merge import update_experiment
+from ntkvar.pipeline.page import write_page
+from ntkvar.pipeline.plan import write_receipt
+from ntkvar.pipeline.provenance import write_provenance
+from ntkvar.report.appendix import REPORT_FILES
+from ntkvar.report.pdf import TypesetError
+from ntkvar.results.folder import FAILURES, read_failures
+from ntkvar.runtime.config import Config
+
 _SUFFIXES = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".tex")
 
 
 def publish(
-    config: Config, reports: Mapping[str, Path], failures: Mapping[str, str], with_page: bool
+    config: Config,
+    reports: Mapping[str, Path],
+    failures: Mapping[str, str] | None = None,
+    with_page: bool = True,
+    receipt: Path | None = None,
 ) -> None:
-    """Put each experiment's report in the output folder, and rewrite the page if there is one.
+    """Put each experiment's report in the output folder, and rewrite the page.
 
     Args:
         config: the run's config.
         reports: the folder of each finished experiment.
         failures: the error of each experiment that did not finish.
-        with_page: write the page even if the output folder has none yet.
+        with_page: if false, write the page only if the output folder has one already.
+        receipt: a folder in which to record the files that were published.
     """
-    # Imported here, since planning a run needs only the receipts, and no pandas.
-    from ntkvar.pipeline.merge import update_experiment
-    from ntkvar.pipeline.page import write_page
-    from ntkvar.pipeline.provenance import write_provenance
-    from ntkvar.results.folder import read_failures
-
-    folder = config.outputs
+    folder, files = config.outputs, [FAILURES]
     with _copy_of(folder) as copy:
         for name, report in reports.items():
-            if lost := [f for f in _files_of(config, name) if not (report / f).is_file()]:
+            own = [*config.experiments[name].outputs(name), f"{name}.provenance.json"]
+            if lost := [file for file in own if not (report / file).is_file()]:
                 raise NtkvarError(f"{report} lacks {lost[0]}. Delete that folder and run again.")
             update_experiment(copy, report, name, config, keep_rows=bool(config.run.rows))
+            files += own
         write_provenance(config, copy)
-        recorded = read_failures(copy)
-        if with_page or recorded or any((copy / file).exists() for file in PAGE_FILES):
-            earlier = {name: error for name, error in recorded.items() if name not in reports}
-            for file in PAGE_FILES:
-                (copy / file).unlink(missing_ok=True)
+        if with_page or any((copy / file).exists() for file in REPORT_FILES):
+            earlier = {name: e for name, e in read_failures(copy).items() if name not in reports}
             try:
-                write_page(copy, failures=earlier | dict(failures))
-            except NtkvarError as error:
-                if not (copy / "appendix.html").exists():
-                    raise
-                # Only the PDF failed. A broken TeX must not withhold the tables.
+                write_page(copy, earlier | dict(failures or {}))
+            except TypesetError as error:
                 if (folder / "appendix.pdf").exists():
                     hint = f"{folder} is unchanged. To update the rest, delete its appendix.pdf."
                     raise NtkvarError(f"{error}\n{hint}") from error
-                _move_changes(copy, folder)
+                _move_changes(copy, folder)  # A broken TeX must not withhold the tables.
                 raise
         _move_changes(copy, folder)
-
-
-def write_receipt(receipt: Path, config: Config, names: list[str], with_page: bool) -> None:
-    """Record the files that `publish` left. Copies of the page's are for `snakemake --report`."""
-    from ntkvar.results.folder import FAILURES
-
-    files = [FAILURES, *(file for name in names for file in _files_of(config, name))]
-    page = PAGE_FILES if with_page else ()
-    write_json(receipt / _DIGESTS, {f: _digest(config.outputs / f) for f in (*files, *page)})
-    for file in page:
-        if (config.outputs / file).exists():
-            shutil.copyfile(config.outputs / file, receipt / file)
-
-
-def is_valid_receipt(receipt: Path, folder: Path) -> bool:
-    """Whether the output folder's files are still as the receipt records them."""
-    try:
-        digests = json.loads((receipt / _DIGESTS).read_bytes())
-    except (OSError, ValueError):
-        return False
-    return all(_digest(folder / file) == digest for file, digest in digests.items())
-
-
-def _files_of(config: Config, name: str) -> list[str]:
-    return [*config.experiments[name].outputs(name), f"{name}.provenance.json"]
-
-
-def _digest(file: Path) -> str | None:
-    return digest_files([file]) if file.is_file() else None
+        if receipt:
+            page = REPORT_FILES if with_page else ()
+            write_receipt(receipt, folder, [*files, *page])
+            for file in _outputs_in(folder).intersection(page):  # for `snakemake --report`
+                shutil.copyfile(folder / file, receipt / file)
 
 
 def _outputs_in(folder: Path) -> set[str]:
@@ -101,25 +73,30 @@ def _outputs_in(folder: Path) -> set[str]:
 
 @contextmanager
 def _copy_of(folder: Path) -> Iterator[Path]:
-    """Yield a copy of the outputs. It lies inside `folder`, so moving a file takes no space."""
+    """Lock the folder, and yield a copy of it. That lies inside, so that moves take no space."""
+    copy = folder / ".copy"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".copy-", dir=folder) as copy:
-            for name in _outputs_in(folder):
-                shutil.copyfile(folder / name, Path(copy, name))
+        with FileLock(folder / ".lock"):
+            shutil.rmtree(copy, ignore_errors=True)  # left by a run that was killed
             try:
-                yield Path(copy)
-            except NtkvarError as error:
-                raise NtkvarError(str(error).replace(copy, str(folder))) from error
+                copy.mkdir()
+                for name in _outputs_in(folder):
+                    shutil.copyfile(folder / name, copy / name)
+                yield copy
+            finally:
+                shutil.rmtree(copy, ignore_errors=True)
     except OSError as error:
         raise NtkvarError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    except NtkvarError as error:  # The user knows these files by their place in `folder`.
+        raise NtkvarError(str(error).replace(str(copy), str(folder))) from error
 
 
 def _move_changes(copy: Path, folder: Path) -> None:
     """Make `folder` equal to `copy`. The page goes first and comes last, in case of a kill."""
     old, new = _outputs_in(folder), _outputs_in(copy)
     changed = new - set(filecmp.cmpfiles(copy, folder, new, shallow=False)[0])
-    for name in (old - new) | changed.intersection(PAGE_FILES):
+    for name in (old - new) | changed.intersection(REPORT_FILES):
         (folder / name).unlink(missing_ok=True)
-    for name in sorted(changed, key=lambda name: name in PAGE_FILES):
+    for name in sorted(changed, key=lambda name: name in REPORT_FILES):
         (copy / name).replace(folder / name)

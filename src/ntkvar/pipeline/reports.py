@@ -8,6 +8,7 @@ from typing import Any
 
 from ntkvar.errors import InputError, NtkvarError
 from ntkvar.pipeline.plan import Plan
+from ntkvar.pipeline.provenance import describe_run, sign
 from ntkvar.pipeline.publish import publish
 from ntkvar.results.store import ModelIdentity, index_file, same_network
 from ntkvar.runtime.config import Config
@@ -16,9 +17,7 @@ from ntkvar.runtime.contract import users_model
 from ntkvar.runtime.finished import ExperimentResults, read_listing
 from ntkvar.storage import write_json
 
-STOPPED = (
-    "It was stopped without a message: by hand, by a scheduler or for lack of memory."
-)
+STOPPED = "It was stopped without a message: by hand, by a scheduler or for lack of memory."
 
 
 def write_report(
@@ -33,8 +32,6 @@ def write_report(
 
     `given` holds the config keys that the user set.
     """
-    from ntkvar.pipeline.provenance import describe_run, sign  # It loads pandas.
-
     request = folder.suffix.removeprefix(".")
     try:
         with tempfile.TemporaryDirectory(prefix=f".{name}-", dir=folder.parent) as scratch:
@@ -64,7 +61,7 @@ def publish_after_failure(plan: Plan, targets: Iterable[str]) -> dict[str, str]:
 
     failures = {name: error_of(name) for name in names if name not in reports}
     if failures:  # Otherwise it is publishing that failed.
-        publish(plan.config, reports, failures, with_page=True)
+        publish(plan.config, reports, failures)
     return failures
 
 

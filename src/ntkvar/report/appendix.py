@@ -107,11 +107,6 @@ def write_report(
     return [path for name in ("appendix.html", "appendix.pdf") if (path := folder / name).exists()]
 
 
-def write_appendix(folder: Path, records: object) -> None:
-    """Goes once the workflow calls `pipeline.page.write_page`."""
-    write_report(folder)
-
-
 def _context(
     folder: Path,
     records: Mapping[str, Record],

@@ -28,7 +28,7 @@ class Config:
     paper: dict[str, Experiment]
     """The paper's own settings of each built-in experiment."""
     stand_ins: frozenset[str]
-    """The data sets that a stand-in replaces. Their titles and labels say so."""
+    """The data sets that embedded images replace. Titles and labels say so, unless `GENUINE`."""
     load: Callable[[Mapping[str, Any]], "Config"] = field(repr=False, compare=False)
     """The function that made it from the user's keys."""
 

@@ -70,11 +70,12 @@ class Experiment(Settings):
     """Every step that its jobs take; the first is that of `units`."""
     report: ClassVar[str]
     """The function that takes a `runtime.finished.ExperimentResults`, and writes the `outputs`."""
+    report_rule: ClassVar[str] = ""
     timer: ClassVar[str | None] = None
     """For `ntkvar estimate`, the function of the experiment, a `LocalData` and a `Meter` that
     returns the `Cost` of each of its `batches`."""
     merger: ClassVar[str | None] = None
-    """For a kind that has `parts`, the function that takes a `report.merge.experiment.Merged`, and
+    """For a kind that has `parts`, the function that takes a `report.outputs.Merged`, and
     writes what is made of several parts."""
 
     kind: str
@@ -107,10 +108,6 @@ class Experiment(Settings):
     def jobs(self, name: str, config: "Config") -> list[Job]:
         """Return all that the report waits for."""
         return [Job(name, at, self.steps[0], units) for at, units in enumerate(self.batches())]
-
-    def dependencies(self, name: str, config: "Config") -> list["Experiment"]:
-        """Return the experiments whose work this one takes: itself, unless it borrows others'."""
-        return [self]
 
     def datasets(self) -> list[tuple[str, str]]:
         """Return each `(name, split)` that the experiment reads."""

@@ -29,7 +29,8 @@ def write(run: ExperimentResults[Shortcuts]) -> None:
     lines, notes = [], []
     for name, pair in twins_of(study, run.name, run.config).items():
         (true, true_notes), (fast, fast_notes) = (
-            _cells(twin, Results(islice(files, len(twin.batches())))) for twin in pair
+            _cells(twin, Results(islice(files, len(twin.batches())), run.config.store))
+            for twin in pair
         )
         original = run.config.paper.get(name)
         papers = row_settings(original) if isinstance(original, Table) else {}

@@ -31,9 +31,6 @@ class Shortcuts(Experiment):
     def units(self) -> dict[str, Any]:
         return {}  # its twins have them
 
-    def dependencies(self, name: str, config: "Config") -> list[Experiment]:
-        return [twin for pair in twins_of(self, name, config).values() for twin in pair]
-
     def jobs(self, name: str, config: "Config") -> list[Job]:
         """Return the jobs of each twin in turn. One that its table has too is the table's own."""
         jobs: list[Job] = []

@@ -27,7 +27,7 @@ _LOG2_SAMPLES = 13  # a tenth of the error of an ensemble of 100, or less
 
 def decompositions(work: Work) -> dict[str, Measurement]:
     """Return the terms of the decomposition in each of a job's cells."""
-    return work.each(measure_decomposition)
+    return work.each(measure_decomposition, stops=False)
 
 
 def kernel_changes(work: Work) -> dict[str, Measurement]:
@@ -42,7 +42,7 @@ def trained_gaps(work: Work) -> dict[str, Measurement]:
 
 def single_points(work: Work) -> dict[str, Measurement]:
     """Return the maps of a job's planes."""
-    return work.each(measure_single_point)
+    return work.each(measure_single_point, stops=False)
 
 
 def measure_decomposition(cell: Cell, task: Task, compute: Compute) -> Measurement:
