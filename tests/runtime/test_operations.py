@@ -4,16 +4,19 @@ import pytest
 import torch
 
 from benchmarks.flops import Counter
+from ntkvar.adapters import calling
 from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings, Training
-from ntkvar.experiments.ensembles.cost import ensemble_cost
+from ntkvar.experiments.ensembles import cost
+from ntkvar.kernels import products
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation
 from ntkvar.runtime import operations
 from ntkvar.runtime.cost import Conditions
 from ntkvar.runtime.operations import FlopCounter
 from ntkvar.runtime.sizes import LAYERS, Catalogue, Sizes
-from ntkvar.training.members import MemberTrainer
+from ntkvar.training import span, stack
+from ntkvar.training.members import LINEARISED_BLOCK, MemberTrainer
 
 SHAPE = (3, 8, 8)
 MODELS = {
@@ -39,6 +42,16 @@ def performed(work):
     with Counter() as counter:
         work()
     return counter.total
+
+
+def test_the_routes_are_chosen_by_the_same_constants_as_in_the_code():
+    assert operations.STACK_SIZES == stack.STACK_SIZES
+    assert operations.MAX_POINTS_PER_INPUT == span.MAX_POINTS_PER_INPUT
+    assert operations.MAX_CHUNK_POINTS == calling.MAX_CHUNK_POINTS
+    assert operations.WORKING_COPIES == calling.WORKING_COPIES
+    assert operations.TYPICAL_PRODUCTS == products.TYPICAL_PRODUCTS
+    assert operations.READING_COST == products.READING_COST
+    assert cost.LINEARISED_BLOCK == LINEARISED_BLOCK
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -104,9 +117,9 @@ def test_members_by_each_route(name, points, regime, variants, members, settings
             member.predict(x[points:])
 
     # How many products a fit takes depends on the data, so the count is given the real number.
-    vectors, products = [], Linearisation.products
-    monkeypatch.setattr(Linearisation, "products", lambda k, v: vectors.extend(v) or products(k, v))
+    vectors, apply = [], Linearisation.products
+    monkeypatch.setattr(Linearisation, "products", lambda k, v: vectors.extend(v) or apply(k, v))
     real = performed(job)
     monkeypatch.setattr(operations, "lanczos_products", lambda steps: len(vectors) / len(wanted))
-    counted = ensemble_cost(counter, wanted, regime, training).operations
+    counted = cost.ensemble_cost(counter, wanted, regime, training).operations
     assert counted == pytest.approx(real, rel=0.3)

@@ -26,9 +26,9 @@ CALL_SECONDS, GRAPH_SECONDS, DRAW_SECONDS = 5e-5, 1e-5, 1e-8
 STEP_SIZE_PRODUCTS = 17
 
 # As in `training.stack`, `training.span`, `adapters.calling` and `kernels.products`.
-BLOCK_SIZES = {False: {5: 2e6}, True: {20: 5e7, 10: 5e8, 5: 5e9}}
-SPAN_POINTS_PER_INPUT = 1.5
-CHUNK_POINTS, WORKING_COPIES = 2048, 4
+STACK_SIZES = {"cpu": {5: 2e6}, "cuda": {20: 5e7, 10: 5e8, 5: 5e9}}
+MAX_POINTS_PER_INPUT = 1.5
+MAX_CHUNK_POINTS, WORKING_COPIES = 2048, 4
 TYPICAL_PRODUCTS, READING_COST = 150, 7
 
 
@@ -79,7 +79,7 @@ class FlopCounter:
         # A derivative keeps every layer's values, and a forward pass only a few at a time.
         kept = WORKING_COPIES * self._activations
         passing = WORKING_COPIES * max(layer.positions * layer.units for layer in layers)
-        chunk = min(points, CHUNK_POINTS, self.budget / (FLOAT * kept))
+        chunk = min(points, MAX_CHUNK_POINTS, self.budget / (FLOAT * kept))
         return Cost(
             operations,
             operations / speed_up + TRANSFER * transfers,
@@ -236,7 +236,7 @@ class FlopCounter:
 
     def _span_pays(self, first: Layer) -> bool:
         points = self.sizes.points
-        return points <= SPAN_POINTS_PER_INPUT * first.fan_in and FLOAT * points**2 <= self.budget
+        return points <= MAX_POINTS_PER_INPUT * first.fan_in and FLOAT * points**2 <= self.budget
 
     def _block_size(self, training: Training, batch: int) -> int:
         is_plain_sgd = training.optimizer == "sgd" and not (training.nesterov or training.augment)
@@ -245,5 +245,5 @@ class FlopCounter:
         weights, activations = self.weight_bytes / FLOAT, batch * self._activations
         work = batch * weights + 64 * activations
         room = self.budget / (WORKING_COPIES * FLOAT * (weights + activations))
-        sizes = BLOCK_SIZES[self._on_gpu].items()
+        sizes = STACK_SIZES["cuda" if self._on_gpu else "cpu"].items()
         return next((size for size, most in sizes if work <= most and size <= room), 1)
