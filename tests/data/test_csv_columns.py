@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ntkvar.data import csv_columns, csv_file
 from ntkvar.data.csv_columns import Columns
 from ntkvar.data.csv_file import CsvOptions, Sheet
+from ntkvar.data.csv_numbers import find_summary
 from ntkvar.errors import DataError, TooLargeError
 
 ROWS = range(24)
@@ -118,3 +119,22 @@ def test_the_work_on_names_is_linear_in_the_columns(monkeypatch):
         return len(calls)
 
     assert work(400) < 4.2 * work(100)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(i / 7, i % 5, i / 3) for i in range(30)],
+        [(round(i / 7, 4), 0, round(-i / 3, 4)) for i in range(30)],
+        [(2**i, 3 * 2**i) for i in range(14)],
+        [(x / 7, 1 + x / 3) for x in (-2, -1, 1, 2, 0)],
+    ],
+    ids=["from zero", "rounded", "doubling", "centre last"],
+)
+def test_a_grid_with_a_linear_target_holds_no_summary(rows):
+    assert find_summary(np.array(rows, float)) is None
+
+
+def test_a_total_below_such_a_grid_is_found():
+    rows = np.array([(i / 7, i / 3) for i in range(30)])
+    assert find_summary(np.vstack([rows, rows.sum(axis=0)])) == 30

@@ -14,6 +14,7 @@ _SEPARATORS = {".": ",' ", ",": ".' "}
 _PLAIN = str.maketrans("−–－＋．，’\u00a0\u202f\u2009", "---+.,'   ")
 _CLOSING_ROWS = 6  # the last rows of a table, where a mean is looked for
 _SUM_TOLERANCE = 0.01
+_LINE_TOLERANCE = 0.001
 _COINCIDENCE = 1e-4  # a match that is less likely than this is not put down to chance
 
 
@@ -68,5 +69,11 @@ def _summarises(row: np.ndarray, others: np.ndarray) -> bool:
     stands_out = np.abs(row) > 2 * np.abs(others).max(axis=0) + slack
     chances = np.fmin(1, 2 * np.where(is_mean, unit, slack) / others.std(axis=0))
     if (is_sum | is_mean).all():
-        return bool(chances.prod() < _COINCIDENCE or stands_out.any())
+        # On a line, as in a grid that starts 0, 1, 2, 3, the columns match by design.
+        return bool(stands_out.any() or (chances.prod() < _COINCIDENCE and not _on_a_line(others)))
     return bool((stands_out & np.isclose(row, others.sum(axis=0), rtol=_COINCIDENCE, atol=0)).any())
+
+
+def _on_a_line(rows: np.ndarray) -> bool:
+    scaled = np.nan_to_num((rows - rows.mean(axis=0)) / np.ptp(rows, axis=0), posinf=0, neginf=0)
+    return bool(np.linalg.matrix_rank(scaled, rtol=_LINE_TOLERANCE) <= 1)
