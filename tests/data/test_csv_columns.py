@@ -20,9 +20,9 @@ def sheet(**columns):
     return Sheet("a.csv", text, list(columns), CsvOptions())
 
 
-def infer(**columns):
+def infer(categorical=(), **columns):
     table = sheet(**columns, x=[n % 7 for n in ROWS], y=[n % 5 for n in ROWS])
-    return Columns.infer(table, ["y"], [], [])
+    return Columns.infer(table, ["y"], [], categorical)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ def infer(**columns):
         ("key", [uuid.uuid5(uuid.NAMESPACE_OID, str(n)) for n in ROWS]),
         ("remark", ["ok"] * 5 + [f"a remark, number {n}" for n in range(18)] + ["7"]),
         ("remark", [""] * 22 + ["check this", "late"]),
+        ("id", [f"{n}.0" for n in ROWS]),
         ("blank", [""] * 24),
         *((name, ROWS) for name in ("id", "PassengerId", "sample_id", "Unnamed: 0")),
     ],
@@ -67,13 +68,25 @@ def test_faulty_numbers_become_neither_categories_nor_text(cells, row):
 
 
 def test_case_counts_only_between_two_categories():
-    columns, _ = infer(flag=["TRUE", "false", "True"] * 8, gene=["AA", "Aa", "Café"] * 8)
+    columns, _ = infer(["gene"], flag=["TRUE", "false", "True"] * 8, gene=["AA", "Aa", "Café"] * 8)
     assert columns.features == ["x", "flag", "gene=AA", "gene=Aa", "gene=Café"]
     new = sheet(gene=["Aa", "CAFE\u0301"], x=[5, 6], flag=["true", "FALSE"])
     assert columns.encode(new)[0].tolist() == [[5, 1, 0, 1, 0], [6, 0, 0, 0, 1]]
     for gene, message in (("aa", "no training row has the category 'aa'"), ("", "is missing")):
         with pytest.raises(DataError, match=f"row 2, column 'gene'.*{message}"):
             columns.encode(sheet(gene=[gene], x=[5], flag=["true"]))
+
+
+@pytest.mark.parametrize("odd", ["WOOD", "Wood", "wood."])
+def test_a_category_in_two_spellings_is_refused_unless_it_is_stated(odd):
+    cells = ["steel", odd] + ["wood", "steel"] * 11
+    with pytest.raises(DataError, match=f"row 3, column 'z': '{odd}' may be the same as 'wood'"):
+        infer(z=cells)
+    assert len(infer(["z"], z=cells)[0].categories["z"]) == 3
+
+
+def test_full_width_letters_are_the_same_category():
+    assert infer(z=["ｗｏｏｄ", "wood", "steel"] * 8)[0].categories == {"z": ["steel", "wood"]}
 
 
 def test_a_constant_column_is_not_required_but_must_not_change():
@@ -95,7 +108,7 @@ def test_a_closing_label_is_a_summary_unless_it_is_a_category():
 )
 def test_rows_are_encoded_alike_just_when_their_categories_are_equal(words):
     cells = np.array([" ".join(parts) for parts in words] * 2)
-    columns, _ = infer(z=cells)
+    columns, _ = infer(["z"], z=cells)
     features = columns.encode(sheet(z=cells, x=[0] * 24))[0]
     assert features.shape == (24, len(columns.features))
     np.testing.assert_array_equal((features[:, None] == features).all(2), cells[:, None] == cells)

@@ -96,6 +96,14 @@ def test_other_files_are_matched_by_name_and_encoded_as_the_training_file_is(tas
     assert files == [Path("test.csv"), Path("train.csv")]
 
 
+def test_a_class_in_two_spellings_is_refused_unless_it_is_stated(task):
+    TABLE.assign(grade=["High", *TABLE["grade"][1:]]).to_csv("train.csv", index=False)
+    entry = {"train": "train.csv", "target": "grade"}
+    with pytest.raises(InputError, match="row 2, column 'grade': 'High' may be the same as 'high'"):
+        task(entry)
+    assert task(entry | {"categorical": "grade"}).classes == ["High", "high", "low"]
+
+
 def test_several_columns_may_be_predicted(task):
     made = task({"train": "train.csv", "target": ["price", "id"]})
     np.testing.assert_allclose(made.y_test[:, 0], TABLE["price"][made.y_test[:, 1]], rtol=1e-6)

@@ -23,6 +23,7 @@ _BOOLEANS = {"true", "false", "yes", "no"}
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _FEW_CATEGORIES = 12
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|idx|row|unnamed: \d+)|.*[a-z]I[dD]")
+_WHOLE = re.compile(r"\d+([.,]0+)?")
 # A number with a unit or a currency, a range, a date or a time.
 _QUANTITY = re.compile(r"\W*+\d[\W\d]*+[^\W\d]*+(\D*+|[\W\d]*+Z?)|\D*+\d++[.,]\d++")
 
@@ -59,6 +60,8 @@ class Columns:
             elif kind != "categories":
                 notes.append(Note.of("text_column", column=name))
             else:
+                if index not in stated:
+                    refuse_respellings(sheet, name)
                 categories[name] = sorted(set(map(category, sheet.cells(name))))
                 if (count := len(categories[name])) > 1:
                     notes.append(Note.of("categories", column=name, count=count))
@@ -144,9 +147,21 @@ class Columns:
 
 
 def category(cell: str) -> str:
-    """Return a cell with its spaces and accents in one form, and a boolean in one case."""
-    text = " ".join(unicodedata.normalize("NFC", cell).split())
+    """Return a cell with its spaces, accents and widths in one form, and a boolean in one case."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).split())
     return text.title() if text.casefold() in _BOOLEANS else text
+
+
+def refuse_respellings(sheet: Sheet, name: str) -> None:
+    """Refuse two categories, such as `wood` and `Wood.`, that may be one."""
+    cells, commonest = [category(cell) for cell in sheet.cells(name)], dict[str, str]()
+    for kind, _ in Counter(cells).most_common():
+        if (other := commonest.setdefault(kind.casefold().rstrip(".,;") or kind, kind)) != kind:
+            problem = (
+                f"{reprlib.repr(kind)} may be the same as {reprlib.repr(other)}. Spell them alike "
+                f"or, if they differ, name the column with {sheet.options.named('categorical')}."
+            )
+            raise sheet.error(sheet.body[cells.index(kind)], problem, sheet.index(name))
 
 
 def column_kind(sheet: Sheet, name: str) -> Literal["numbers", "categories", "text"]:
@@ -167,7 +182,7 @@ def column_kind(sheet: Sheet, name: str) -> Literal["numbers", "categories", "te
 
 def _is_row_number(name: str, cells: list[str]) -> bool:
     is_unique = len(set(cells)) == len(cells)
-    return bool(_ID_NAME.fullmatch(name)) and is_unique and all(map(str.isdecimal, cells))
+    return bool(_ID_NAME.fullmatch(name)) and is_unique and all(map(_WHOLE.fullmatch, cells))
 
 
 def _refuse_labelled_summary(sheet: Sheet) -> None:

@@ -84,6 +84,8 @@ def read_text(path: StrPath, options: CsvOptions) -> str:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
+    if not content:
+        raise DataError(f"{path} is empty.")
     try:
         if options.encoding:
             text = content.decode(options.encoding)

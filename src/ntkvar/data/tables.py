@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ntkvar.config.data import DatasetSource
-from ntkvar.data.csv_columns import Columns, category, column_kind
+from ntkvar.data.csv_columns import Columns, category, column_kind, refuse_respellings
 from ntkvar.data.csv_file import MISSING, CsvOptions, NumberStyle, Sheet, read_text
 from ntkvar.data.csv_numbers import is_number
 from ntkvar.data.files import file_md5
@@ -40,6 +40,8 @@ def read_table(name: str, path: Path, train_path: Path | None, source: DatasetSo
         sheet = Sheet.read(path, [*columns.required, *targets], options)
         inputs, values = columns.encode_labelled(sheet, numeric)
     what = f"'{', '.join(targets)}' in {path}"
+    if not numeric and targets[0] not in source.categorical:
+        refuse_respellings(train, targets[0])
     labels, classes = read_targets(values, task, what) if numeric else _labels(sheet, targets[0])
     is_raw = source.layout == "raw"
     return replace(
