@@ -1,25 +1,25 @@
-"""Which noise drives an ensemble's variance: the initial function's, or the kernel's."""
+"""Which noise drives an ensemble's variance: the initial function, the kernel or the batches."""
 
 from typing import Any
 
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
-from pydantic import Field
 from torch import Tensor
 
 from ntkvar.adapters.factory import ModelFactory
-from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
-from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
+from ntkvar.adapters.inputs import column_names, with_columns
+from ntkvar.config.base import Integer, Positive
+from ntkvar.config.decomposition import Design
+from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training
 from ntkvar.devices import repeatable, resolve_device
+from ntkvar.training.members import MemberTrainer
+from ntkvar.variance.crossed import train_design
 from ntkvar.variance.sampling import Sampler
 
 
-class _Design(Settings):
-    size: Count = Field(ge=2)
+class _Arguments(Design):
     seed: Integer
-    ridge: NonNegative
-    target_scale: Positive
     memory_mb: Positive
 
 
@@ -28,73 +28,68 @@ def decompose_variance(
     x_train: Any,
     y_train: Tensor | ArrayLike | None,
     x_test: Any,
-    size: int = 100,
+    size: int | None = None,
     *,
+    regime: Regime | None = None,
     seed: int = 0,
-    ridge: float = 0.0,
-    target_scale: float = 1.0,
     device: str | torch.device = "auto",
     memory_mb: float = DEFAULT_MEMORY_MB,
+    **training: Any,
 ) -> pd.DataFrame:
-    """Split the variance of a converged, linearised ensemble by its source. Nothing is trained.
+    """Split the variance of an ensemble's predictions by its source.
+
+    With a `regime`, it trains `size` initial functions from each of `size` sets of starting
+    weights, twice if there are batches or dropout, and the ordinary ensemble too. Without one,
+    it trains nothing: the shares are those of the linearised model, fitted to convergence under
+    squared error. That takes `(N·C)³` time and `(N·C)²` memory, for `N` points and `C` outputs.
 
     Args:
         make_model: returns a new, randomly initialised module, as for `Ensemble`.
-        x_train: `N` inputs, as for `Ensemble`. Time grows as `(N·C)³` and memory as `(N·C)²`, for
-            `C` outputs.
-        y_train: labels `(N,)` or real targets `(N, C)`, as for `Ensemble` with the loss `mse`.
-            None takes them from the items of a data set.
+        x_train: `N` inputs, as for `Ensemble`.
+        y_train: labels `(N,)` or real targets `(N, C)`. None takes them from a data set's items.
         x_test: the points at which to decompose.
-        size: the number of kernels to draw.
+        size: the number of kernels: by default 100, or 4 with a regime, which needs at least 3.
+        regime: `gd`, `sgd`, `lin` or `sgd-lin`, as for `Ensemble`.
         seed: the root of every random stream.
-        ridge: the factor on `‖θ − θ_start‖²` that is added to the mean loss.
-        target_scale: the factor on the centred one-hot targets made of labels.
         device: `auto`, `cpu`, `cuda`, or a torch device.
-        memory_mb: working memory to aim for. Kernels that exceed it are computed twice.
+        memory_mb: working memory to aim for.
+        **training: as for `Ensemble`. Without a regime, only `ridge`, `target_scale` and
+            `standardise_targets` apply.
 
     Returns:
-        A row for each test point, with variances summed over outputs. `a` is due to the initial
-        function, `c` to the kernel, `i` to their interaction; `cor` is a first-order correction,
-        and `res` the remainder. These five add up to `d`, the variance of variant `d`, whose
-        function and kernel are independent. `plain` is the variance of the ordinary ensemble, and
-        `gap = plain − d` has the standard error `gap_error`. `attrs["jitter"]` is what had to be
-        added to the diagonal of a singular kernel.
+        A row for each test point. Variances are summed over outputs, and are those of the
+        probabilities under cross entropy. The shares `function`, `kernel`, `interaction` (of those
+        two) and `batches` (order, dropout and augmentation) add up to `d`, the variance when
+        the function and the kernel are drawn independently. With a regime they are unbiased, so a
+        small one can come out negative. `plain` is the ordinary ensemble's variance, and `gap` is
+        `plain − d`. For the mean of each of these columns, `attrs["errors"]` holds the standard
+        error and `attrs["intervals"]` a 95% interval.
+
+        Without a regime there are also the terms of the paper's expansion for wide networks, `a`,
+        `c`, `i`, `cor` and the remainder `res`; each point's `gap_error`; and in `attrs["jitter"]`
+        what was added to the diagonal of a singular kernel.
 
     Raises:
         InputError: if the model is no fixed function of one input.
-        TooLargeError: before any kernel is drawn, if they would not fit in memory.
+        TooLargeError: before any work, if it would not fit in memory.
+        NumericalError: if training diverges, or rounding would decide the converged fit.
 
     Example:
         >>> x, y = torch.randn(8, 20), torch.arange(8) % 2
         >>> def make_model():
         ...     layers = torch.nn.Linear(20, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)
         ...     return torch.nn.Sequential(*layers)
-        >>> list(decompose_variance(make_model, x, y, torch.randn(3, 20), size=10))
-        ['a', 'c', 'i', 'cor', 'res', 'd', 'plain', 'gap', 'gap_error']
+        >>> list(decompose_variance(make_model, x, y, torch.randn(3, 20), regime="gd"))
+        ['function', 'kernel', 'interaction', 'batches', 'd', 'plain', 'gap']
     """
-    design = _Design.parse(
-        {
-            "size": size,
-            "seed": seed,
-            "ridge": ridge,
-            "target_scale": target_scale,
-            "memory_mb": memory_mb,
-        }
-    )
+    given = {"size": size, "regime": regime, "seed": seed, "memory_mb": memory_mb}
+    design = _Arguments.parse(given | {"training": Training.parse(training)})
     device = resolve_device(device)
+    run: dict[str, Any] = {"seed": design.seed, "device": device, "memory_mb": design.memory_mb}
     with repeatable(device):
-        sampler = Sampler(
-            make_model, x_train, x_test, seed=design.seed, device=device, memory_mb=design.memory_mb
-        )
-        objective = Training(ridge=design.ridge, target_scale=design.target_scale)
-        terms = sampler.decompose(y_train, design.size, objective)
-
-    shares = {name: share.numpy() for name, share in terms.shares.items()}
-    gap = shares.pop("gap")
-    table = pd.DataFrame({"a": terms.a.numpy(), **{k: v.mean(axis=0) for k, v in shares.items()}})
-    table["d"] = table.sum(axis=1)
-    table["plain"] = table["d"] + gap.mean(axis=0)
-    table["gap"] = gap.mean(axis=0)
-    table["gap_error"] = gap.std(axis=0, ddof=1) / design.size**0.5
-    table.attrs["jitter"] = terms.jitter
-    return table
+        if design.regime is None:
+            sampler = Sampler(make_model, x_train, x_test, **run)
+            return sampler.shares(y_train, design.kernels, design.training)[0]
+        trainer = MemberTrainer(make_model, x_train, y_train, **run)
+        x_test = with_columns(x_test, column_names(x_train), "x_test")
+        return train_design(trainer, x_test, design.regime, design.kernels, design.training)

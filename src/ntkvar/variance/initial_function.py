@@ -6,6 +6,7 @@ one draw's features under another's last layer are a sample too, for one small m
 """
 
 from collections import deque
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,8 @@ from ntkvar.adapters.inputs import Inputs
 from ntkvar.kernels.layers import observing
 
 HEADS_KEPT = 32
+# The standard deviations by which networks' own last layers must stand out, to count as dependent.
+DEPENDENCE = 4
 
 
 def find_head(model: nn.Module, x: Inputs) -> str | None:
@@ -74,6 +77,20 @@ class Recombiner:
                 features.clear()
         by_head = torch.cat(blocks).view(-1, len(self._weights), head.out_features)
         return by_head.transpose(0, 1).flatten(1)
+
+
+def is_independent(head: str, models: Sequence[nn.Module], x: Inputs, chunk: int) -> bool:
+    """Whether some draws' outputs are as large under their own last layers as under each other's.
+
+    They are not if the layer is initialised from those below it, such as by copying their weights.
+    """
+    recombiner = Recombiner(head, chunk)
+    for model in models:  # so that it holds every last layer
+        recombiner.samples(model, x[:1])
+    samples = torch.stack([recombiner.samples(model, x)[: len(models)] for model in models])
+    sizes = samples.double().norm(dim=2).clamp_min(torch.finfo(torch.float64).tiny).log()
+    sizes -= sizes[:, 1:].mean(dim=1, keepdim=True)
+    return not sizes[:, 0].mean().abs() * len(models) ** 0.5 > DEPENDENCE * sizes[:, 1:].std()
 
 
 class FunctionMoments:

@@ -1,10 +1,12 @@
 """Drawing the networks whose kernels and initial functions the decomposition averages."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -37,17 +39,31 @@ from ntkvar.errors import NEARLY_SINGULAR, InputError, NumericalError, ResultWar
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import track
-from ntkvar.training.targets import as_targets
-from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head
+from ntkvar.training.targets import Targets
+from ntkvar.variance.exact import ExactShares, exact_tables
+from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head, is_independent
 from ntkvar.variance.terms import Draw, Means, NoiseTerms, split_variance
 
 # Without a last dense layer to recombine, this many whole networks are evaluated for each kernel.
 NETWORKS_PER_KERNEL = 8
 # Float64 arrays alive at the peak: the size of a kernel, and the size of one term's shares.
-_KERNEL_COPIES = 11
-_SHARE_COPIES = 30
+_KERNEL_COPIES, _EXACT_COPIES = 11, 4
+_SHARE_COPIES = 36
+_HEADS_COMPARED, _POINTS_COMPARED = 8, 64
 # Of the variance at a typical test point, and of the targets' variance.
 TOLERATED_MISFIT = 0.01
+# Of the targets' mean square. A test variance below it, as at a training point, counts as this.
+NEGLIGIBLE_VARIANCE = 1e-4
+
+_NO_LIMIT = (
+    "The kernel is singular or nearly so, and a fit to convergence would be decided by rounding. "
+    "Set a ridge, such as 1e-3, or split the variance of a trained ensemble with regime='sgd'. "
+    "Centring and scaling the inputs, a wider model or fewer points can also help."
+)
+_TOO_LARGE = (
+    "Use fewer points, or split the variance of a trained ensemble with regime='lin' or 'sgd', "
+    "which needs no whole kernel."
+)
 
 
 class Sampler:
@@ -85,45 +101,97 @@ class Sampler:
         self._device, self._n_test = device, len(test)
         self._n_outputs = count_outputs(example, test)
         self._dtype = next(iter(trainable(example).values())).dtype
+        self._in_float64 = False
         self._chunk = chunk_points(example, test, memory_mb)
         self._head = find_head(example, test)
 
     @plain_autograd()
     def decompose(self, y: Tensor | ArrayLike | None, size: int, objective: Training) -> NoiseTerms:
-        """Return the terms from `size` draws, summed over outputs: a column for each test point.
+        """Return the paper's terms from `size` draws, with a column for each test point.
 
-        Of `objective`, only `target_scale` and `ridge` matter: the fit is the converged one.
-        Without `y`, the training set's items hold the targets.
+        Of `objective`, only the ridge and the targets' scaling matter: the fit is the converged
+        one. Without `y`, the training set's items hold the targets.
         """
-        n_points, n_outputs = len(self._x_train), self._n_outputs
+        targets, scale = self._targets(y, objective)
+        means, draws = self._first_pass(size, _KERNEL_COPIES)
+        terms = self._split(draws, means, targets, objective)
+        if _is_doubtful(terms, targets):
+            warnings.warn(NEARLY_SINGULAR, ResultWarning, stacklevel=3)
+        return self._by_point(terms, scale)
+
+    @plain_autograd()
+    def shares(
+        self, y: Tensor | ArrayLike | None, size: int, objective: Training, sets: Sequence[int] = ()
+    ) -> list[pd.DataFrame]:
+        """Return the table of `decompose_variance` for each set; `sets` counts their test points."""
+        sets = list(sets) or [self._n_test]
+        targets, scale = self._targets(y, objective)
+        if self._head and not self._head_is_independent(self._head):
+            self._head = None
+        while True:
+            means, draws = self._first_pass(size, _KERNEL_COPIES + _EXACT_COPIES + len(sets))
+            rows = [count * self._n_outputs for count in sets]
+            exact = ExactShares(means, targets.flatten(), scale, rows)
+            terms = self._split(draws, means, targets, objective, exact.add)
+            if not _is_doubtful(terms, targets):
+                break
+            if not self._switch_to_float64():
+                raise NumericalError(_NO_LIMIT)
+            del means, draws, exact
+        by_kernel = self._sum_outputs(exact.by_kernel())
+        by_function = self._function_influence(exact, size)
+        return exact_tables(self._by_point(terms, scale), by_kernel, by_function, sets)
+
+    def _targets(self, y: Tensor | ArrayLike | None, objective: Training) -> tuple[Tensor, Tensor]:
+        """Return the targets that are fitted, and the factor from each test row to their units."""
         if (y := self._y if y is None else y) is None:
             raise InputError("y_train is missing, and x_train is no data set that holds targets.")
-        targets = as_targets(y, n_points, n_outputs, objective)[0]
-        entries = (n_points + self._n_test) * n_outputs * targets.numel()
-        keep = size * entries * self._dtype.itemsize <= self._memory_mb * MEGABYTE
-        require_memory(
-            8 * (_KERNEL_COPIES * entries + _SHARE_COPIES * size * self._n_test * n_outputs),
-            f"Decomposing the variance of {n_outputs} output(s) with {n_points:,} training and "
-            f"{self._n_test:,} test points",
-            self._device,
-        )
-        targets = _average_repeats(self._x_train, targets).to(self._device)
-        means, draws = self._first_pass(size, keep)
+        targets = Targets.of(y, len(self._x_train), self._n_outputs, objective)
+        values = _average_repeats(self._x_train, targets.values).to(self._device)
+        scale = targets.scaling.scale if targets.scaling else [1.0] * self._n_outputs
+        return values, values.new_tensor(scale).repeat(self._n_test)
+
+    def _split(
+        self,
+        draws: Iterable[Draw],
+        means: Means,
+        targets: Tensor,
+        objective: Training,
+        observe: Callable[[Tensor], None] = lambda weights: None,
+    ) -> NoiseTerms:
         ridge = objective.ridge * targets.numel()
-        terms = split_variance(draws, means, targets.flatten(), ridge=ridge, dtype=self._dtype)
+        return split_variance(
+            draws, means, targets.flatten(), ridge=ridge, dtype=self._dtype, observe=observe
+        )
 
-        def by_point(rows: Tensor) -> Tensor:
-            return rows.unflatten(-1, (-1, n_outputs)).sum(dim=-1).cpu()
+    def _sum_outputs(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(-1, (-1, self._n_outputs)).sum(dim=-1).cpu()
 
-        shares = {name: by_point(share) for name, share in terms.shares.items()}
-        terms = NoiseTerms(by_point(terms.a), shares, terms.jitter, terms.misfits.cpu())
-        if _is_doubtful(terms, targets.cpu()):
-            warnings.warn(NEARLY_SINGULAR, ResultWarning, stacklevel=4)
-        return terms
+    def _by_point(self, terms: NoiseTerms, scale: Tensor) -> NoiseTerms:
+        shares = {name: self._sum_outputs(rows * scale**2) for name, rows in terms.shares.items()}
+        return replace(terms, a=self._sum_outputs(terms.a * scale**2), shares=shares)
+
+    def _head_is_independent(self, head: str) -> bool:
+        models = [self._network("heads", index) for index in range(_HEADS_COMPARED)]
+        return is_independent(head, models, self._x_train[:_POINTS_COMPARED], self._chunk)
+
+    def _switch_to_float64(self) -> bool:
+        """Draw float64 networks from now on. False if they are already, or fail in that type."""
+        if self._dtype == torch.float64:
+            return False
+        self._in_float64, self._dtype = True, torch.float64
+        example = draw_model(self._make_model, self._seed, "example").to(self._device).double()
+        self._x_train = as_inputs(self._x_train, example)
+        self._sets = [as_inputs(x, example) for x in self._sets]
+        try:
+            count_outputs(example, self._x_train)
+        except InputError:
+            return False
+        return True
 
     def _network(self, *names: str | int) -> nn.Module:
-        model = draw_model(self._make_model, self._seed, "decomposition", *names)
-        return freeze_statistics(model.to(self._device), self._x_train)
+        model = draw_model(self._make_model, self._seed, "decomposition", *names).to(self._device)
+        return freeze_statistics(model.double() if self._in_float64 else model, self._x_train)
 
     def _kernel(self, model: nn.Module) -> Tensor:
         # With few test points, their own block costs less than the training features a second time.
@@ -133,11 +201,21 @@ class Sampler:
         kernel = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
         return kernel[:, : len(self._x_train) * self._n_outputs].contiguous()
 
-    def _first_pass(self, size: int, keep: bool) -> tuple[Means, Iterable[Draw]]:
+    def _first_pass(self, size: int, kernel_copies: int) -> tuple[Means, Iterable[Draw]]:
         """Return the means, and the draws again: kept if they fit, else computed a second time."""
+        n_points, n_outputs = len(self._x_train), self._n_outputs
+        entries = (n_points + self._n_test) * n_points * n_outputs**2
+        keep = size * entries * self._dtype.itemsize <= self._memory_mb * MEGABYTE
+        require_memory(
+            8 * (kernel_copies * entries + _SHARE_COPIES * size * self._n_test * n_outputs),
+            f"Decomposing the variance of {n_outputs} output(s) with {n_points:,} training and "
+            f"{self._n_test:,} test points",
+            self._device,
+            advice=_TOO_LARGE,
+        )
         total, moments = torch.zeros(()), None
         functions, kernels = [], []
-        for model, samples in self._networks_with_samples(size):
+        for model, samples in self._networks_with_samples(size, "kernels"):
             kernel = self._kernel(model)
             total = total + kernel.double()
             moments = moments or FunctionMoments(kernel.shape[1], centre=samples[0])
@@ -150,10 +228,22 @@ class Sampler:
         again = kernels if keep else (self._kernel(self._network(index)) for index in indices)
         return Means(total / size, *moments.result()), map(Draw, again, functions)
 
-    def _networks_with_samples(self, size: int) -> Iterator[tuple[nn.Module, Tensor]]:
+    def _function_influence(self, exact: ExactShares, size: int) -> Tensor:
+        """Return `(draws, 3, sets)`: how far each draw's initial functions move the three shares."""
+        draws = self._networks_with_samples(size, "initial functions")
+        influences = [exact.by_function(samples).cpu() for _, samples in draws]
+        every = torch.cat(influences)
+        mean, totals = every.mean(dim=0), every.new_zeros(size, *every.shape[1:])
+        for index, influence in enumerate(influences):
+            totals[index] += (influence - mean).sum(dim=0)
+            if self._head:  # The other samples also count for the draws that lent their last layer.
+                totals[index + 1 - len(influence) : index] += (influence[1:] - mean).flip(0)
+        return totals / len(every)
+
+    def _networks_with_samples(self, size: int, description: str) -> Iterator[tuple[nn.Module, Tensor]]:
         """Yield each draw with samples of the initial function, the first of which is its own."""
         recombiner = None if self._head is None else Recombiner(self._head, self._chunk)
-        for index in track(range(size), "kernels"):
+        for index in track(range(size), description):
             model = self._network(index)
             if recombiner:
                 samples = recombiner.samples(model, *self._sets)
@@ -172,11 +262,13 @@ class Sampler:
 def _is_doubtful(terms: NoiseTerms, targets: Tensor) -> bool:
     """Whether what the fits leave at the training points matters, where it should be nothing."""
     variance = terms.a + sum(terms.shares[name].mean(dim=0) for name in ("c", "i", "cor", "res"))
+    typical = variance.view(-1, targets.shape[1]).sum(dim=1).median()
+    floor = NEGLIGIBLE_VARIANCE * targets.square().sum(dim=1).mean()
     spread = terms.misfits.var(dim=0).sum() / len(targets)
     bias = terms.misfits.mean(dim=0).square().mean()
     scale = targets.var(dim=0, correction=0).mean()
     return bool(
-        spread > TOLERATED_MISFIT * variance.median() or 0 < TOLERATED_MISFIT * scale < bias
+        spread > TOLERATED_MISFIT * typical.maximum(floor) or 0 < TOLERATED_MISFIT * scale < bias
     )
 
 

@@ -1,9 +1,9 @@
-"""The algebra of the decomposition: from drawn kernels and the initial function's moments to terms.
+"""The paper's terms of the variance, from drawn kernels and the initial function's moments.
 
 Rows run over points and, within a point, over outputs. `X` is the training set, `x` the test set.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -37,7 +37,7 @@ class Means:
 
 @dataclass(frozen=True)
 class NoiseTerms:
-    """The decomposition, with each draw's share kept apart for error bars."""
+    """The paper's terms, with each draw's contribution kept apart for error bars."""
 
     a: Tensor
     """`V^a` of each test row."""
@@ -57,7 +57,7 @@ class MeanPredictor:
         self.cholesky = Cholesky.of(means.kernel[:n], ridge)
         self.weights = self.solve_rows(means.kernel[n:])  # Q̄
         self.cross = means.covariance[n:] - self.weights @ means.covariance[:n]  # rᵀ
-        explained = _row_dots(self.weights, means.covariance[n:] + self.cross)
+        explained = row_dots(self.weights, means.covariance[n:] + self.cross)
         # Zero at a training point, where rounding could leave it negative.
         self.variance = (means.test_variance - explained).clamp_min(0)  # V^a
 
@@ -73,12 +73,14 @@ def split_variance(
     *,
     ridge: float = 0.0,
     dtype: torch.dtype = torch.float64,
+    observe: Callable[[Tensor], None] = lambda weights: None,
 ) -> NoiseTerms:
     """Return the terms for `targets`, a vector over the training rows.
 
     `means.kernel` must be the sample mean of these same `draws`. Whatever is linear in the kernel
     noise then cancels exactly, which leaves the small residual visible. `ridge` is added to the
     diagonal of every kernel, and `dtype` is the precision in which the kernels were computed.
+    `observe` is given each kernel's `Q_j = Θ_j(x,X) Θ_j(X,X)⁻¹`.
     """
     n = len(targets)
     shared_jitter = Cholesky.of(means.kernel[:n].to(dtype), ridge).jitter
@@ -91,7 +93,9 @@ def split_variance(
         noise = draw.kernel - means.kernel
         own = Cholesky.of(draw.kernel[:n], ridge + shared_jitter)
         own_jitter = max(own_jitter, own.jitter)
-        exact = own.solve(draw.kernel[n:].T).T - mean.weights  # P_j
+        exact = own.solve(draw.kernel[n:].T).T
+        observe(exact)
+        exact -= mean.weights  # P_j
         linear = mean.solve_rows(noise[n:] - mean.weights @ noise[:n])  # D_j A, P_j to first order
         function = draw.function - means.function
         rounding = torch.finfo(dtype).eps * draw.kernel[:n].diagonal().max()
@@ -99,11 +103,11 @@ def split_variance(
         parts.append(
             {
                 "c": (linear @ residuals) ** 2,
-                "i": _row_dots(linear @ covariance, linear),
-                "cor": 2 * _row_dots(linear @ noise[:n], cross_solved),
+                "i": row_dots(linear @ covariance, linear),
+                "cor": 2 * row_dots(linear @ noise[:n], cross_solved),
                 "fit": exact @ residuals,
-                "rest": _row_dots(exact @ covariance, exact)
-                - 2 * _row_dots(exact - linear, mean.cross),
+                "rest": row_dots(exact @ covariance, exact)
+                - 2 * row_dots(exact - linear, mean.cross),
                 "by_function": function[n:] - mean.weights @ function[:n],
                 "by_kernel": exact @ (residuals - function[:n]),
                 "misfit": (shared_jitter + own.jitter + rounding) * alpha,
@@ -129,5 +133,6 @@ def _shares(parts: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: bessel * share for name, share in shares.items()}
 
 
-def _row_dots(left: Tensor, right: Tensor) -> Tensor:
+def row_dots(left: Tensor, right: Tensor) -> Tensor:
+    """Return the diagonal of `left · rightᵀ`."""
     return (left * right).sum(dim=1)
