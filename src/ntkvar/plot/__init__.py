@@ -1,1 +1,5 @@
-"""Figures from DataFrames, for notebooks and reports alike."""
+"""Figures from DataFrames, for notebooks and reports alike. Each takes `ax`, and returns it."""
+
+from ntkvar.plot.shares import sources
+
+__all__ = ["sources"]

@@ -41,6 +41,7 @@ def train_design(
     require_memory(
         _PREDICTION_COPIES * 8 * count * np.prod(shape, dtype=float),
         f"A design of size {size:,}, with {count:,} members at {len(test):,} test points,",
+        advice="Use a smaller size, or fewer test points.",
     )
     crossed, plain = np.empty((size, size, orders, *shape)), np.empty((size, *shape))
     requests = [MemberRequest("plain", kernel, training) for kernel in range(size)] + [

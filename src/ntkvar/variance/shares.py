@@ -27,7 +27,7 @@ def shares_table(
     quantile = stats.t.ppf((1 + LEVEL) / 2, size - 1)
     intervals = {}
     for name, error in errors.items():
-        mean, reach = table[name].mean(), quantile * error * np.array([-1, 1])
+        mean, reach = columns[name].mean(), quantile * error * np.array([-1, 1])
         if error and name != "gap":
             scale = max((mean_squares or {}).get(name, mean), error)
             reach = scale * np.expm1(reach / scale)
@@ -54,15 +54,32 @@ def crossed_shares(crossed: np.ndarray, plain: np.ndarray) -> pd.DataFrame:
         rows = np.ix_(kept, kept)
         return _components(cells[rows], within[rows].mean(axis=(0, 1)), orders, plain[kept])
 
-    # A jackknife, which leaves out a function together with a kernel. It assumes no distribution.
+    # A jackknife, which leaves out a function together with a kernel. It assumes no distribution,
+    # but counts the noise of single cells twice, so it errs on the large side.
     indices = np.arange(size)
     columns = estimate(indices)
-    left_out = pd.DataFrame(pd.DataFrame(estimate(np.delete(indices, i))).mean() for i in indices)
-    errors = np.sqrt((size - 1) * left_out.var(ddof=0))
+    left_out = [np.mean(list(estimate(np.delete(indices, i)).values()), axis=1) for i in indices]
+    errors = dict(zip(columns, np.sqrt((size - 1) * np.var(left_out, axis=0)), strict=True))
     means = {name: values.mean() for name, values in columns.items()}
     of_cells = means["interaction"] + means["batches"] / orders
     mean_squares = {name: means[name] + of_cells / size for name in ("function", "kernel")}
-    return shares_table(columns, dict(errors), size, mean_squares | {"interaction": of_cells})
+    return shares_table(columns, errors, size, mean_squares | {"interaction": of_cells})
+
+
+def slopes(tables: Mapping[float, pd.DataFrame]) -> pd.DataFrame:
+    """Fit each mean share as a power of the keys, such as widths. Return its `slope` and `error`.
+
+    A share that is not positive in every table has neither.
+    """
+    means = pd.DataFrame([table[[*SHARES, "d"]].mean() for table in tables.values()])
+    errors = pd.DataFrame([table.attrs.get("errors", {}) for table in tables.values()])
+    means = means.loc[:, (means > 0).all()]
+    logs = np.log(np.array(list(tables), float))
+    weights = (logs - logs.mean()) / np.square(logs - logs.mean()).sum()
+    relative = errors.reindex(columns=means.columns) / means
+    return pd.DataFrame(
+        {"slope": np.log(means).T @ weights, "error": (relative.T**2 @ weights**2) ** 0.5}
+    )
 
 
 def _components(
