@@ -58,7 +58,8 @@ def test_a_linear_model_has_one_kernel_and_so_only_the_function_matters():
 
 
 @pytest.mark.parametrize(
-    ("regime", "dropout", "members"), [("gd", 0, 12), ("sgd", 0, 12), ("gd", 0.5, 21), ("lin", 0.5, 12)]
+    ("regime", "dropout", "members"),
+    [("gd", 0, 12), ("sgd", 0, 12), ("gd", 0.5, 21), ("lin", 0.5, 12)],
 )
 def test_a_cell_is_trained_twice_only_if_training_is_random(monkeypatch, regime, dropout, members):
     trained, train_block = [], MemberTrainer.train_block
@@ -83,7 +84,9 @@ def test_a_kernel_that_does_not_fit_is_not_formed(monkeypatch):
 
 def test_the_columns_of_a_data_frame_are_matched_by_name():
     train, test = (pd.DataFrame(x, columns=list("abcdef")) for x in (X, X_TEST))
-    found = decompose_variance(network, train, LABELS, test[list("fedcba")], 3, regime="gd", epochs=1)
+    found = decompose_variance(
+        network, train, LABELS, test[list("fedcba")], 3, regime="gd", epochs=1
+    )
     pd.testing.assert_frame_equal(found, decompose(regime="gd", epochs=1))
 
 

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn
 
 from ntkvar import Ensemble, decompose_variance
-from ntkvar.errors import InputError, TooLargeError
+from ntkvar.errors import InputError, NumericalError, TooLargeError
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.models.parameterised import mlp
 from ntkvar.variance.one_hidden_layer import relu_moments, single_point_variances
@@ -75,7 +77,7 @@ def test_tensors_arrays_labels_targets_and_memory_budgets_agree():
     decompose = partial(decompose_variance, network(), size=4)
     expected = decompose(X_TRAIN, LABELS, X_TEST)
     tensors = map(torch.tensor, (X_TRAIN, LABELS - 0.5, X_TEST))
-    pd.testing.assert_frame_equal(decompose(*tensors), expected)
+    pd.testing.assert_frame_equal(decompose(*tensors, standardise_targets=False), expected)
     names = np.array(["cat", "dog"])[LABELS]
     tight = decompose(X_TRAIN, names, X_TEST[:5], memory_mb=1e-3)
     pd.testing.assert_frame_equal(tight, expected[:5], rtol=1e-3, atol=1e-6)
@@ -101,7 +103,8 @@ def test_there_is_no_variance_at_a_training_point():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("repeated_target", [-0.5, 0.5], ids=["same", "conflicting"])
 def test_a_duplicated_point_counts_once_with_its_mean_target(dtype, repeated_target):
-    decompose = partial(decompose_variance, lambda: network()().to(dtype), x_test=X_TEST, size=5)
+    options = {"x_test": X_TEST, "size": 5, "standardise_targets": False}
+    decompose = partial(decompose_variance, lambda: network()().to(dtype), **options)
     y = LABELS - 0.5
     doubled = decompose(np.vstack([X_TRAIN, X_TRAIN[:1]]), np.append(y, repeated_target))
     y[0] = (y[0] + repeated_target) / 2
@@ -109,17 +112,41 @@ def test_a_duplicated_point_counts_once_with_its_mean_target(dtype, repeated_tar
     pd.testing.assert_frame_equal(doubled, decompose(X_TRAIN, y), rtol=1e-3, atol=1e-4)
 
 
-def test_fewer_parameters_than_points_give_a_finite_answer():
+def test_fewer_parameters_than_points_are_refused_without_a_ridge():
     x = RNG.normal(size=(40, 12))
-    table = decompose_variance(network(width=1), x, x[:, 0], X_TEST, size=5)
-    assert np.isfinite(table).all(axis=None)
-    assert table.attrs["jitter"] > 0
+    decompose = partial(decompose_variance, network(width=1), x, x[:, 0], X_TEST, size=5)
+    with pytest.raises(NumericalError, match="singular.* Set a ridge"):
+        decompose()
+    assert (decompose(ridge=1e-3)["d"] > 0).all()
+
+
+def test_a_kernel_that_float32_cannot_solve_is_drawn_again_in_float64():
+    arguments = X_TRAIN.astype(np.float32) + 1000, LABELS, X_TEST.astype(np.float32) + 1000, 3
+    expected = decompose_variance(lambda: network()().double(), *arguments)
+    pd.testing.assert_frame_equal(decompose_variance(network(), *arguments), expected)
+
+
+@pytest.mark.parametrize("training", [{}, {"regime": "sgd", "epochs": 3, "batch_size": 4}])
+@settings(max_examples=5)
+@given(exponents=st.tuples(*[st.integers(-6, 6)] * 2), shift=st.floats(-1e3, 1e3))
+def test_rescaling_a_target_column_rescales_its_part_of_each_share(training, exponents, shift):
+    def decompose(scales, shift=0.0):
+        y = (X_TRAIN[:, :2] + shift) * scales
+        make_model = network(outputs=2)
+        return decompose_variance(lambda: make_model().double(), X_TRAIN, y, X_TEST, 3, **training)
+
+    first, second = decompose([1, 1e-9]), decompose([1e-9, 1])
+    scales = 10.0 ** np.array(exponents)
+    expected = scales[0] ** 2 * first + scales[1] ** 2 * second
+    found = decompose(scales, shift)
+    for name in ("function", "kernel", "interaction", "batches", "d", "plain"):
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, err_msg=name)
 
 
 def test_too_many_points_are_refused_before_any_kernel_is_drawn(monkeypatch):
     monkeypatch.delattr("ntkvar.variance.sampling.kernel_matrix")
     x = np.zeros((200_000, 12), np.float32)
-    with pytest.raises(TooLargeError, match=r"200,000 training .* GB"):
+    with pytest.raises(TooLargeError, match=r"200,000 training .* GB.* regime="):
         decompose_variance(network(outputs=10), x, np.arange(len(x)) % 10, X_TEST)
 
 

@@ -10,8 +10,8 @@ from torch import nn
 
 from ntkvar import decompose_variance
 from ntkvar.adapters.draws import draw_model
-from ntkvar.variance.sampling import NETWORKS_PER_KERNEL, Sampler
 from ntkvar.config.training import Training
+from ntkvar.variance.sampling import NETWORKS_PER_KERNEL, Sampler
 from ntkvar.variance.shares import PAPER_TERMS, SHARES
 from tests.twins import dense_kernel, normal
 
@@ -29,14 +29,18 @@ def test_shares_equal_an_analysis_of_variance_of_every_member(seed, width, size,
     draw = partial(draw_model, make_model, seed, "decomposition")
     starts = [draw(index) for index in range(size)]
     if head:
-        initial = [nn.Sequential(*m[:2], o[2]) for j, m in enumerate(starts) for o in starts[: j + 1]]
+        initial = [
+            nn.Sequential(*m[:2], o[2]) for j, m in enumerate(starts) for o in starts[: j + 1]
+        ]
     else:
         initial = starts + [draw(j, k) for j in range(size) for k in range(1, NETWORKS_PER_KERNEL)]
     functions = [model(points).detach().flatten() for model in initial]
     kernels = [dense_kernel(model, points, X) for model in starts]
 
     def member(f, kernel):
-        alpha = torch.linalg.solve(kernel[:8] + ridge * 0.8 * torch.eye(8).double(), Y.flatten() - f[:8])
+        alpha = torch.linalg.solve(
+            kernel[:8] + ridge * 0.8 * torch.eye(8).double(), Y.flatten() - f[:8]
+        )
         return (f[8:] + kernel[8:] @ alpha).view(-1, 2)
 
     members = torch.stack([torch.stack([member(f, k) for k in kernels]) for f in functions])
@@ -73,7 +77,9 @@ def test_errors_are_the_spread_over_seeds(last):
 
 def test_each_set_has_the_table_that_it_would_alone():
     sampler = Sampler(partial(network, 16), X, X_TEST, seed=0, device=X.device, memory_mb=64)
-    for table, x in zip(sampler.shares(Y, 4, Training(), [2, 3]), X_TEST.split([2, 3]), strict=True):
+    for table, x in zip(
+        sampler.shares(Y, 4, Training(), [2, 3]), X_TEST.split([2, 3]), strict=True
+    ):
         alone = decompose_variance(partial(network, 16), X, Y, x, 4)
         pd.testing.assert_frame_equal(table, alone)
         assert table.attrs["errors"] == pytest.approx(alone.attrs["errors"])

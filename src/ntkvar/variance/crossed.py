@@ -9,14 +9,14 @@ import pandas as pd
 import torch
 from torch import nn
 
-from ntkvar.adapters.calling import as_inputs, count_outputs, outputs, plain_autograd
+from ntkvar.adapters.calling import as_inputs, count_outputs, outputs
 from ntkvar.adapters.draws import training_copy
 from ntkvar.adapters.factory import seeded
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import Regime, Training
 from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import Progress
-from ntkvar.training.fit import warn_of_fits
+from ntkvar.training.ensemble import warn_of_fits
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.variance.shares import crossed_shares
@@ -25,7 +25,6 @@ from ntkvar.variance.shares import crossed_shares
 _PREDICTION_COPIES = 4
 
 
-@plain_autograd()
 def train_design(
     trainer: MemberTrainer, x_test: Any, regime: Regime, size: int, training: Training
 ) -> pd.DataFrame:
@@ -50,7 +49,7 @@ def train_design(
     ]
     fits, progress = [], Progress("members", count)
     for block in trainer.blocks(requests, regime):
-        members = trainer.train_block(block, regime)
+        members = trainer.assess(trainer.train_block(block, regime))
         predictions = predict_together(list(members.values()), test).double()
         if training.loss == "cross_entropy":
             predictions = predictions.softmax(dim=-1)

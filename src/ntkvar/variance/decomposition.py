@@ -7,6 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ntkvar.adapters.calling import plain_autograd
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.adapters.inputs import column_names, with_columns
 from ntkvar.config.base import Integer, Positive
@@ -86,7 +87,7 @@ def decompose_variance(
     design = _Arguments.parse(given | {"training": Training.parse(training)})
     device = resolve_device(device)
     run: dict[str, Any] = {"seed": design.seed, "device": device, "memory_mb": design.memory_mb}
-    with repeatable(device):
+    with repeatable(device), plain_autograd():
         if design.regime is None:
             sampler = Sampler(make_model, x_train, x_test, **run)
             return sampler.shares(y_train, design.kernels, design.training)[0]

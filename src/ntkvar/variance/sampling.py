@@ -240,7 +240,9 @@ class Sampler:
                 totals[index + 1 - len(influence) : index] += (influence[1:] - mean).flip(0)
         return totals / len(every)
 
-    def _networks_with_samples(self, size: int, description: str) -> Iterator[tuple[nn.Module, Tensor]]:
+    def _networks_with_samples(
+        self, size: int, description: str
+    ) -> Iterator[tuple[nn.Module, Tensor]]:
         """Yield each draw with samples of the initial function, the first of which is its own."""
         recombiner = None if self._head is None else Recombiner(self._head, self._chunk)
         for index in track(range(size), description):
