@@ -115,7 +115,7 @@ def test_a_duplicated_point_counts_once_with_its_mean_target(dtype, repeated_tar
 def test_fewer_parameters_than_points_are_refused_without_a_ridge():
     x = RNG.normal(size=(40, 12))
     decompose = partial(decompose_variance, network(width=1), x, x[:, 0], X_TEST, size=5)
-    with pytest.raises(NumericalError, match="singular.* Set a ridge"):
+    with pytest.raises(NumericalError, match=r"singular.* Set a ridge"):
         decompose()
     assert (decompose(ridge=1e-3)["d"] > 0).all()
 

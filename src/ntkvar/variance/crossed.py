@@ -28,7 +28,7 @@ _PREDICTION_COPIES = 4
 def train_design(
     trainer: MemberTrainer, x_test: Any, regime: Regime, size: int, training: Training
 ) -> pd.DataFrame:
-    """Train `size` functions on each of `size` kernels, and the ordinary ensemble; return the shares.
+    """Return the shares from `size` functions on each of `size` kernels, and the plain ensemble.
 
     Only predictions are kept, and under cross entropy they are probabilities.
     """

@@ -57,7 +57,7 @@ class ExactShares:
             scatter.addmm_(rows.T, rows, alpha=share)
 
     def by_kernel(self) -> Tensor:
-        """Return `(kernels, 3, test rows)`, whose mean is `function`, `kernel` and `interaction`."""
+        """Return `(kernels, 3, rows)`, whose mean is `function`, `kernel` and `interaction`."""
         increments = torch.stack(self._increments) * self._scale**2
         increments[:, 1] *= len(increments) / (len(increments) - 1)
         return increments

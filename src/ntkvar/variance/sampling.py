@@ -123,7 +123,7 @@ class Sampler:
     def shares(
         self, y: Tensor | ArrayLike | None, size: int, objective: Training, sets: Sequence[int] = ()
     ) -> list[pd.DataFrame]:
-        """Return the table of `decompose_variance` for each set; `sets` counts their test points."""
+        """Return the table of `decompose_variance` for each set; `sets` counts their points."""
         sets = list(sets) or [self._n_test]
         targets, scale = self._targets(y, objective)
         if self._head and not self._head_is_independent(self._head):
@@ -229,7 +229,7 @@ class Sampler:
         return Means(total / size, *moments.result()), map(Draw, again, functions)
 
     def _function_influence(self, exact: ExactShares, size: int) -> Tensor:
-        """Return `(draws, 3, sets)`: how far each draw's initial functions move the three shares."""
+        """Return `(draws, 3, sets)`: how far each draw's initial functions move the shares."""
         draws = self._networks_with_samples(size, "initial functions")
         influences = [exact.by_function(samples).cpu() for _, samples in draws]
         every = torch.cat(influences)
