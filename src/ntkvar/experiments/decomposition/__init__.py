@@ -1,0 +1,1 @@
+"""A user's own ensemble, with its variance split by source."""
