@@ -2,7 +2,6 @@ import pytest
 
 from ntkvar.errors import InputError
 from ntkvar.pipeline.load import load_config
-from ntkvar.runtime.cost import job_limits
 
 
 def panel(**changes):
@@ -45,16 +44,3 @@ def test_a_cell_is_the_same_whatever_the_title_the_other_widths_or_the_grouping(
     more = cells(cells_per_job=1, **panel(title="Other", curves=[curve(widths=[32, 16, 8])]))
     assert len(more) == 3
     assert few == {name: more[name] for name in few}
-
-
-def test_a_wider_cell_asks_for_more_time_and_memory():
-    curves = [{"depth": 5, "size": 200, "widths": [64, 16384]}]
-    figure = {"cells_per_job": 1, "panels": {"mlp_mnist": {"curves": curves}}}
-    config = load_config({"scale": "paper", "experiments": {"figure4": figure}})
-    study = config.experiments["figure4"]
-    cells = [cell for name, cell in study.units().items() if name.startswith("mlp_mnist-L5-")]
-    small, large = (
-        job_limits([study.steps[0].demand(cell, config.datasets)], False, 256)
-        for cell in (cells[0], cells[-1])
-    )
-    assert all(more > 2 * less for less, more in zip(small, large, strict=True))

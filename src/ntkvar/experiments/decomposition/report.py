@@ -125,7 +125,9 @@ def _closed_form_tables(unit: Measurement) -> Tables:
     points = pd.DataFrame({name: np.atleast_2d(a).mean(axis=0) for name, a in arrays.items()})
     if "d" not in points:
         total = points[list(PAPER_TERMS)].sum(axis=1)
-        points = points.assign(**dict.fromkeys(SHARES, np.nan), d=total, plain=total + points["gap"])
+        points = points.assign(
+            **dict.fromkeys(SHARES, np.nan), d=total, plain=total + points["gap"]
+        )
     tables = {str(name): table for name, table in points.groupby(sets, sort=False)}
     for name, table in tables.items():
         table.attrs = unit.details.get(name, {})

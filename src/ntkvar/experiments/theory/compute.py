@@ -1,4 +1,4 @@
-"""Measuring the cells of Figures 4 to 7, Table 3 and users' decompositions."""
+"""Measuring the cells of Figures 4 to 7 and Table 3."""
 
 from functools import partial
 
@@ -11,6 +11,7 @@ from ntkvar.data.task import Task
 from ntkvar.errors import InputError
 from ntkvar.experiments.theory.settings import Cell, Plane
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
+from ntkvar.notes import Note
 from ntkvar.progress import Progress, track
 from ntkvar.results.measurements import Measurement
 from ntkvar.runtime.device import Compute
@@ -62,7 +63,7 @@ def measure_decomposition(cell: Cell, task: Task, compute: Compute) -> Measureme
     terms = sampler.decompose(task.y_train, cell.size, cell.training)
     arrays = {name: values.numpy() for name, values in {"a": terms.a, **terms.shares}.items()}
     arrays["sets"] = np.repeat(list(sets), [len(x) for x in sets.values()])
-    return Measurement(arrays, on_jitter(terms.jitter))
+    return Measurement(arrays, [Note.of("jitter", jitter=terms.jitter)] if terms.jitter else [])
 
 
 def measure_kernel_change(cell: Cell, task: Task, compute: Compute) -> Measurement:
@@ -79,7 +80,7 @@ def measure_kernel_change(cell: Cell, task: Task, compute: Compute) -> Measureme
         fits.append(member.fit)
         progress.report(len(fits))
     arrays = {"change": np.array(changes), "steps": np.array([fit.steps for fit in fits])}
-    return Measurement(arrays, on_convergence(fits))
+    return Measurement(arrays, convergence_notes(fits))
 
 
 def measure_trained_gap(cell: Cell, task: Task, compute: Compute) -> Measurement:
@@ -103,7 +104,7 @@ def measure_trained_gap(cell: Cell, task: Task, compute: Compute) -> Measurement
     terms = measure_decomposition(cell.model_copy(update={"size": cell.kernels}), task, compute)
     arrays = {regime: np.array(members, np.float64) for regime, members in predictions.items()}
     arrays["kernel_noise"] = (terms.arrays["c"] + terms.arrays["i"]).mean(axis=0)
-    return Measurement(arrays, on_convergence(fits) + terms.remarks)
+    return Measurement(arrays, convergence_notes(fits) + terms.remarks)
 
 
 def measure_single_point(plane: Plane, task: None, compute: Compute) -> Measurement:
@@ -151,18 +152,14 @@ def trainer_of(cell: Cell, task: Task, compute: Compute) -> MemberTrainer:
     )
 
 
-def on_convergence(fits: list[Fit]) -> list[str]:
-    """Return the remark on members that reached the cap on steps, if any did."""
+def convergence_notes(fits: list[Fit]) -> list[Note]:
+    """Return the note on members that reached `max_steps`, if any did."""
     losses = [fit.loss for fit in fits if not fit.converged]
-    remark = f"{len(losses)} of {len(fits)} not converged (loss up to {max(losses, default=0):.3g})"
-    return [remark] if losses else []
+    if not losses:
+        return []
+    return [Note.of("not_converged", count=len(losses), total=len(fits), loss=float(max(losses)))]
 
 
 def factory_of(cell: Cell, task: Task) -> ModelFactory:
     """Return the factory of the cell's model, with as many outputs as the task needs."""
     return model_factory(cell.model, task.x_train.shape[1:], task.count_outputs())
-
-
-def on_jitter(jitter: float) -> list[str]:
-    """Return the remark on a jitter, if there was one."""
-    return [f"a singular kernel took a jitter of {jitter:.1e}"] if jitter else []

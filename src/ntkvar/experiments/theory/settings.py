@@ -1,4 +1,4 @@
-"""Settings of the experiments on the theory: Figures 4 to 7, Table 3, and users' decompositions.
+"""Settings of the experiments on the theory: Figures 4 to 7, and Table 3.
 
 Each experiment is a set of named cells. A cell holds all that its numbers depend on, so that a job
 reruns only if one of its own cells changes.
@@ -9,30 +9,39 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ntkvar.config.base import Count, NonNegative, Number, Positive, Settings
+from ntkvar.config.base import (
+    Count,
+    LargeCount,
+    NonNegative,
+    Number,
+    Positive,
+    Settings,
+    SmallCount,
+    Width,
+)
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import Activation, ModelSettings, Training
 from ntkvar.experiments.neural_tangents.settings import LIMITS, TWINNED_ACTIVATIONS
-from ntkvar.experiments.theory.demand import (
-    decomposition_demand,
-    kernel_change_demand,
-    trained_gap_demand,
-)
 from ntkvar.runtime.contract import Experiment, Job, Step, curve_name
 from ntkvar.storage import file_stem
 
 if TYPE_CHECKING:
     from ntkvar.runtime.config import Config
 
-Several = Annotated[Count, Field(ge=2)]
+Several = Annotated[LargeCount, Field(ge=2)]
 FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png", "_evidence.csv")
 TABLE_SUFFIXES = (".json", ".csv", ".md", ".tex")
 
-_COMPUTE = "ntkvar.experiments.theory.compute"
-DECOMPOSITION = Step("measure_decomposition", f"{_COMPUTE}:decompositions", decomposition_demand)
-KERNEL_CHANGE = Step("measure_kernel_change", f"{_COMPUTE}:kernel_changes", kernel_change_demand)
-TRAINED_GAP = Step("measure_trained_gap", f"{_COMPUTE}:trained_gaps", trained_gap_demand)
-SINGLE_POINT = Step("measure_single_point", f"{_COMPUTE}:single_points")
+
+def _step(rule: str, function: str) -> Step:
+    package = "ntkvar.experiments.theory"
+    return Step(rule, f"{package}.compute:{function}", cost=f"{package}.cost:{function}_cost")
+
+
+DECOMPOSITION = _step("measure_decomposition", "decompositions")
+KERNEL_CHANGE = _step("measure_kernel_change", "kernel_changes")
+TRAINED_GAP = _step("measure_trained_gap", "trained_gaps")
+SINGLE_POINT = _step("measure_single_point", "single_points")
 
 
 class Setup(Settings):
@@ -43,8 +52,8 @@ class Setup(Settings):
     data: DataSettings
     """The training and test points."""
     training: Training = Training()
-    """How to train. The decomposition is that of the converged fit, and reads only `ridge` and
-    `target_scale`."""
+    """How to train. The decomposition is that of the converged fit, and reads only `ridge`,
+    `target_scale` and `standardise_targets`."""
     kernels: Several = 100
     """For `R(f)`, the kernels that `V^c + V^i` is taken from."""
 
@@ -62,17 +71,17 @@ class Setup(Settings):
 class Cell(Setup):
     """A setup, with the number of its initialisations."""
 
-    size: Count
+    size: LargeCount
 
 
 class Curve(Settings):
     """One depth at several widths."""
 
-    depth: Several
+    depth: Annotated[SmallCount, Field(ge=2)]
     """Weight layers."""
-    widths: Annotated[list[Count], Field(min_length=2), AfterValidator(lambda w: sorted(set(w)))]
+    widths: Annotated[list[Width], Field(min_length=2), AfterValidator(lambda w: sorted(set(w)))]
     """Units or channels a layer."""
-    size: Count
+    size: LargeCount
     """Initialisations at each width."""
 
     @model_validator(mode="after")
@@ -113,7 +122,6 @@ class Study(Experiment):
     """An experiment that measures its cells in jobs, and then reports on them."""
 
     report = "ntkvar.experiments.theory.report:write"
-    timer = "ntkvar.experiments.theory.timing:study_jobs"
     suffixes: ClassVar[tuple[str, ...]] = FIGURE_SUFFIXES
 
     cells_per_job: Count = 1
@@ -271,7 +279,7 @@ class Decomposition(Study):
 class Plane(Settings):
     """An MLP with one hidden layer, trained on one point of the plane."""
 
-    width: Count
+    width: Width
     """Hidden units."""
     activation: Activation = "relu"
     """For `relu` the moments are in closed form; for any other they come from quadrature."""
