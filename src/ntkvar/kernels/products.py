@@ -41,7 +41,7 @@ class DenseKernel:
         self._layers: list[tuple[Tensor, list[Tensor]]] = []
         for (a,), (delta,) in features.factored:
             points, fan_in = a.shape
-            factors = [a @ a.T] if points < 2 * fan_in else [a.T, a]
+            factors = [a @ a.T] if points < 2 * fan_in else [a.T.contiguous(), a]
             self._layers.append((delta.view(points, -1, delta.shape[-1]), factors))
 
     def product(self, vector: Tensor) -> Tensor:
