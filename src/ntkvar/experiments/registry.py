@@ -9,7 +9,7 @@ DEFAULT_KIND = "ensembles"
 _HOMES = {
     "ensembles": "ensembles.settings:EnsembleTable",
     "pnc": "pnc.settings:PncStudy",
-    "decomposition": "theory.settings:Decomposition",
+    "decomposition": "decomposition.settings:Decomposition",
     "variance_scaling": "theory.settings:VarianceScaling",
     "kernel_change": "theory.settings:KernelChange",
     "trained_gap": "theory.settings:TrainedGap",

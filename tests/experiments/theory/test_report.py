@@ -8,14 +8,10 @@ from ntkvar.experiments.theory.curves import plotted
 from ntkvar.experiments.theory.maps import write_maps
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.scaling import write_scaling
-from ntkvar.experiments.theory.settings import Decomposition
-from ntkvar.experiments.theory.sources import write_decomposition
 from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
-from ntkvar.notes import Note
 from ntkvar.pipeline.load import load_config
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.outputs import Outputs
-from ntkvar.results.frames import read_tidy
 from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.results.notes import describe_all
 from ntkvar.results.record import Record
@@ -163,21 +159,3 @@ def test_claim_4_compares_sampled_with_predicted_variances(report, error, verdic
     record = report(write_maps, "figure7", maps, "test")
     assert verdicts(record) == [verdict]
     assert record.setting == "reduced"
-
-
-def test_a_users_decomposition_has_a_column_for_each_set(tmp_path):
-    block = {"model": {"architecture": "mlp"}, "data": {"train": "own"}, "size": 2}
-    study = Decomposition.parse({"kind": "decomposition", "title": AWKWARD, **block})
-    share = np.array([[1.0, 1, 2], [3, 3, 2]])
-    arrays = dict.fromkeys(("c", "i", "cor", "res", "gap"), share)
-    arrays |= {"a": np.array([10.0, 20, 30]), "sets": np.array(["own", "own", AWKWARD])}
-    cells = {"all": Measurement(arrays, [Note.of("jitter", jitter=1e-6)])}
-    write_decomposition(Run(tmp_path / "mine", study, None, cells, seed=0))
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(study.outputs("mine"))
-    table = read_tidy(tmp_path / "mine.csv").set_index(["row", "column"])
-    assert table.loc["d", "mean"].to_dict() == {"own": 23, AWKWARD: 38}
-    assert table.loc["plain", "mean"].tolist() == [25, 40]
-    assert table.loc["c", "std"].tolist() == [1, 0]
-    record = Record.load(tmp_path / "mine.json")
-    assert record.setting is None
-    assert "jitter of up to 1.0e-06" in describe_all(record.notes)[0]

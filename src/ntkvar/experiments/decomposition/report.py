@@ -11,7 +11,7 @@ from scipy.special import softmax
 from ntkvar.experiments.decomposition.settings import Decomposition
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.notes import Note
-from ntkvar.plot import sources
+from ntkvar.plot.shares import are_numbers, sources
 from ntkvar.plot.style import literal, new_figure, save_figure, series_style
 from ntkvar.report.tables import write_table
 from ntkvar.results.frames import write_csv
@@ -167,6 +167,8 @@ def _summary(tables: Mapping[str, Tables], size: int) -> pd.DataFrame:
 def _by_set(study: Decomposition, tables: Mapping[str, Tables]) -> dict[str, dict]:
     """Return, for each set, its table at each value of the sweep."""
     values, sets = study.swept_values(), next(iter(tables.values()))
+    if not are_numbers(list(values.values())):
+        values = {model: model for model in values}
     return {name: {values[model]: tables[model][name] for model in tables} for name in sets}
 
 
@@ -179,7 +181,8 @@ def _shares_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure
     columns = min(2, len(panels))
     figure, grid = new_figure(-(-len(panels) // columns), columns, row_inches=3)
     for axes, (name, frames) in zip(grid.flat, panels.items(), strict=False):
-        sources(frames, ax=axes).set(title=literal(name), xlabel=literal(*study.sweep))
+        label = literal(*study.sweep) if are_numbers(list(frames)) else ""
+        sources(frames, ax=axes).set(title=literal(name), xlabel=label)
     for axes in grid.flat[len(panels) :]:
         axes.set_axis_off()
     return figure

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Count, suggest
@@ -33,8 +33,6 @@ UNSWEPT = "all"
 MAX_VALUES = 100
 _WITHOUT_DROPOUT = ("mlp", "cnn")
 
-Value = bool | int | float | str
-
 
 class Decomposition(Design, Experiment):
     """The variance of one model's ensemble on one data set, split by its source."""
@@ -48,7 +46,7 @@ class Decomposition(Design, Experiment):
     data: DataSettings
     """The training, test and out-of-distribution points."""
     sweep: Annotated[
-        dict[str, Annotated[list[Value], Field(min_length=2, max_length=MAX_VALUES)]],
+        dict[str, Annotated[list[JsonValue], Field(min_length=2, max_length=MAX_VALUES)]],
         Field(max_length=1),
     ] = Field(default_factory=dict)
     """One argument of the model, with the values to decompose at: `{width: [16, 64, 256]}`."""
@@ -75,7 +73,7 @@ class Decomposition(Design, Experiment):
         for argument, values in self.sweep.items():
             if built_in and argument not in (known := list(built_in.arguments.values())):
                 raise ValueError(f"sweep has the unknown argument {suggest(argument, known)}")
-            if min(len(set(values)), len(self.models())) < len(values):
+            if len(self.models()) < len(values) or any(values.count(v) > 1 for v in values):
                 raise ValueError(f"the values of sweep.{argument} repeat")
         return self
 
@@ -85,7 +83,7 @@ class Decomposition(Design, Experiment):
         may_drop_out = self.regime == "gd" and self.model.architecture not in _WITHOUT_DROPOUT
         return 2 if "sgd" in str(self.regime) or self.training.augment or may_drop_out else 1
 
-    def swept_values(self) -> dict[str, Value]:
+    def swept_values(self) -> dict[str, Any]:
         """Return each value of the sweep, by the name of its model."""
         return {f"{key} = {value}": value for key, values in self.sweep.items() for value in values}
 
@@ -95,7 +93,7 @@ class Decomposition(Design, Experiment):
             return {UNSWEPT: self.model}
         (argument,), settings = self.sweep, self.model.model_dump()
 
-        def at(value: Value) -> ModelSettings:
+        def at(value: Any) -> ModelSettings:
             if self.model.architecture in ARCHITECTURES:
                 return ModelSettings.parse(settings | {argument: value}, "sweep")
             arguments = self.model.arguments | {argument: value}
@@ -153,4 +151,4 @@ class Decomposition(Design, Experiment):
     def has_slopes(self) -> bool:
         """Whether there is a sweep over positive numbers."""
         values = self.swept_values().values()
-        return bool(values) and all(not isinstance(v, bool | str) and v > 0 for v in values)
+        return bool(values) and all(type(v) in (int, float) and v > 0 for v in values)

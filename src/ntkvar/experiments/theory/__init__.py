@@ -1,1 +1,1 @@
-"""The kinds on the theory: Figures 4 to 7, Table 3 and users' decompositions."""
+"""The kinds on the theory: Figures 4 to 7, and Table 3."""

@@ -7,7 +7,6 @@ from ntkvar.experiments.theory.maps import write_maps
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.scaling import draw_scaling, write_scaling
 from ntkvar.experiments.theory.settings import KernelChange, Study, VarianceScaling
-from ntkvar.experiments.theory.sources import write_decomposition
 from ntkvar.experiments.theory.sweeps import (
     KERNEL_CHANGE,
     TRAINED_GAP,
@@ -19,7 +18,6 @@ from ntkvar.report.outputs import Merged
 from ntkvar.runtime.finished import ExperimentResults
 
 _WRITERS: dict[str, Callable[[Run[Any]], None]] = {
-    "decomposition": write_decomposition,
     "variance_scaling": write_scaling,
     "kernel_change": write_kernel_change,
     "trained_gap": write_trained_gap,

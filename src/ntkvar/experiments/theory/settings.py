@@ -22,7 +22,8 @@ from ntkvar.config.base import (
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import Activation, ModelSettings, Training
 from ntkvar.experiments.neural_tangents.settings import LIMITS, TWINNED_ACTIVATIONS
-from ntkvar.runtime.contract import Experiment, Job, Step, curve_name
+from ntkvar.notes import curve_name
+from ntkvar.runtime.contract import Experiment, Job, Step
 from ntkvar.storage import file_stem
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ class Study(Experiment):
 class Sweep(Study):
     """A quantity against the width."""
 
-    merger = "ntkvar.experiments.theory.merge:merge_curves"
+    merger = "ntkvar.experiments.theory.report:merge_curves"
     least_size: ClassVar[int] = 2
 
     panels: dict[str, Panel]
@@ -186,11 +187,6 @@ class Sweep(Study):
                 sizes = {"draws": curve.size, "widths": curve.widths}
                 parts[curve_name(panel.title or key, curve.depth)] = settings | sizes
         return parts
-
-    def part_named_in(self, note: str) -> str | None:
-        starts = (cell_name(key, curve.depth, "") for key, _, curve in self.curves())
-        named = zip(self.parts(), starts, strict=False)
-        return next((part for part, start in named if note.startswith(start)), None)
 
 
 class VarianceScaling(Sweep):
@@ -251,29 +247,6 @@ class TrainedGap(Sweep):
     steps = (TRAINED_GAP,)
 
     kind: Literal["trained_gap"]
-
-
-class Decomposition(Study):
-    """The variance of one model on one data set, split by its source."""
-
-    steps = (DECOMPOSITION,)
-    suffixes = (*TABLE_SUFFIXES, "_points.csv", "_points.pdf", "_points.png")
-
-    kind: Literal["decomposition"]
-    model: ModelSettings
-    """The network."""
-    data: DataSettings
-    """The training, test and out-of-distribution points."""
-    size: Several = 100
-    """Kernels to draw."""
-    ridge: NonNegative = 0.0
-    """Add `ridge · ‖θ − θ_start‖²` to the loss."""
-    target_scale: Positive = 1.0
-    """Factor on the centred one-hot targets made of class labels."""
-
-    def units(self) -> dict[str, Cell]:
-        training = Training(ridge=self.ridge, target_scale=self.target_scale)
-        return {"all": Cell(model=self.model, data=self.data, size=self.size, training=training)}
 
 
 class Plane(Settings):
