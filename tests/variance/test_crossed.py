@@ -11,6 +11,9 @@ from ntkvar.errors import InputError, TooLargeError
 from ntkvar.training.members import MemberTrainer
 from ntkvar.variance.shares import SHARES
 
+# A few steps are enough to compare members.
+pytestmark = pytest.mark.filterwarnings("ignore:.* no better than a constant")
+
 RNG = np.random.default_rng(0)
 X, X_TEST = RNG.normal(size=(12, 6)), RNG.normal(size=(20, 6))
 LABELS = np.arange(12) % 3

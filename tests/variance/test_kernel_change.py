@@ -1,18 +1,17 @@
 import pytest
 import torch
 
-from ntkvar.config.training import Training
 from ntkvar.models.parameterised import mlp
 from ntkvar.training.members import MemberTrainer
 from ntkvar.variance.kernel_change import kernel_change
-from tests.twins import dense_kernel, normal
+from tests.twins import dense_kernel, normal, raw_training
 
 X, Y = normal(10, 20) / 3, normal(10, 3, seed=1) / 3
 
 
 def before_and_after(**options):
     trainer = MemberTrainer(lambda: mlp([20], 3, width=64, depth=2).double(), X, Y)
-    training = Training(learning_rate=0.03, stop_loss=0.01, max_steps=50_000, **options)
+    training = raw_training(learning_rate=0.03, stop_loss=0.01, max_steps=50_000, **options)
     return trainer.initial(0).model, trainer.train("plain", "gd", 0, training).terms[-1].model
 
 

@@ -32,13 +32,13 @@ def test_a_users_own_model_and_data_are_decomposed_and_a_new_title_measures_noth
     config = {"scale": "test", "datasets": datasets, "experiments": {"mine": block}}
     project = Project(tmp_path, config)
     project.run("mine")
-    function_noise = read_tidy(project.outputs / "mine.csv").query("row == 'a'")
+    function_noise = read_tidy(project.outputs / "mine.csv").query("row == 'function'")
     assert function_noise["column"].tolist() == ["own", "50% far"]
     assert function_noise["mean"].is_monotonic_increasing
     assert Record.load(project.outputs / "mine.json").setting is None
 
     project.configure(experiments={"mine": {"title": "Another"}})
-    assert project.plan("mine").rules == {"report_mine"}
+    assert project.plan("mine").rules == {"write_report", "publish_outputs"}
 
 
 def test_skipping_neural_tangents_leaves_out_just_its_rules(tmp_path):
@@ -46,5 +46,4 @@ def test_skipping_neural_tangents_leaves_out_just_its_rules(tmp_path):
     everything = project.plan().rules
     project.configure(skip=["neural_tangents"])
     left_out = everything - project.plan().rules
-    check = {"check_against_peer", "report_neural_tangents"}
-    assert left_out == {"install_neural_tangents", "measure_limits", *check}
+    assert left_out == {"install_neural_tangents", "measure_limits", "check_neural_tangents"}

@@ -18,7 +18,6 @@ from ntkvar.experiments.decomposition.settings import Decomposition
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.results.frames import read_tidy
 from ntkvar.results.measurements import Measurement
-from ntkvar.results.notes import describe_all
 from ntkvar.results.record import Record
 from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
@@ -143,7 +142,8 @@ def test_members_that_stop_short_and_stand_ins_are_noted(tmp_path):
     results = {k: replace(unit, stand_in=True) for k, unit in measure(study, tmp_path).items()}
     record = Record.load(f"{write(study, results, tmp_path)}.json")
     assert record.stand_in
-    assert any("12 of 12" in line for line in describe_all(record.notes))
+    counted = [note for note in record.notes if note.kind in ("not_converged", "underfit")]
+    assert sum(note.values["count"] for note in counted) == 12
 
 
 @pytest.mark.parametrize(

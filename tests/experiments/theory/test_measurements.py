@@ -22,7 +22,7 @@ def cell(width, **training):
         {
             "model": {"architecture": "mlp", "width": width},
             "data": {"train": "own"},
-            "training": {"learning_rate": 0.05, **training},
+            "training": {"learning_rate": 0.05, "stop_loss": 0.01, **training},
             "size": 3,
             "kernels": 4,
         }
@@ -44,7 +44,7 @@ def test_the_kernel_moves_less_in_wider_networks():
 @pytest.mark.parametrize("measure", [measure_kernel_change, measure_trained_gap])
 def test_reaching_the_cap_on_steps_is_remarked(measure):
     (remark,) = measure(cell(16, max_steps=2), TASK, COMPUTE).remarks
-    assert remark.startswith("3 of 3 not converged")
+    assert (remark.kind, remark.values["count"], remark.values["total"]) == ("not_converged", 3, 3)
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])

@@ -15,7 +15,7 @@ from ntkvar.variance.sampling import Sampler
 
 def closed_forms(work: Work) -> dict[str, Measurement]:
     """Return the shares of each of a job's models."""
-    return work.each(measure_decomposition)
+    return work.each(measure_decomposition, stops=False)
 
 
 def measure_decomposition(cell: Cell, task: Task, compute: Compute) -> Measurement:

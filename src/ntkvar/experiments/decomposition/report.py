@@ -1,5 +1,6 @@
 """A user's decomposition: its table, the shares with their intervals, and each point's shares."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import product
 
@@ -136,9 +137,11 @@ def _closed_form_tables(unit: Measurement) -> Tables:
 
 def _convergence_notes(units: Sequence[Measurement]) -> list[Note]:
     fits = [unit.details for unit in units]
-    short = sum(not (fit["converged"] or fit.get("underfit")) for fit in fits)
+    kinds = Counter(
+        "underfit" if f.get("underfit") else "not_converged" for f in fits if not f["converged"]
+    )
+    notes = [Note.of(kind, count=count, total=len(fits)) for kind, count in kinds.items()]
     jitter = max(fit["jitter"] for fit in fits)
-    notes = [Note.of("not_converged", count=short, total=len(fits))] if short else []
     return notes + ([Note.of("jitter", jitter=jitter)] if jitter else [])
 
 
