@@ -137,8 +137,8 @@ def test_the_record_is_true_to_the_rows_taken(runs):
         "sgd, sgd-c, sgd-a: From a separate run, with seed 1.",
         "sgd, sgd-c, sgd-a: From small.",
         "lin, lin-c, lin-a: From large.",
-        "sgd-c: Not converged at max_steps: 15 of 15.",
-        "lin-c: Not converged at max_steps: 5 of 5.",
+        "sgd-c: 15 of 15 fits did not converge.",
+        "lin-c: 5 of 5 fits did not converge.",
         "sgd-a, lin-a: A singular kernel took a jitter of up to 1.0e-06.",
     }
     assert "The highest is" in small.caption_of("table5_summary")
@@ -335,8 +335,8 @@ def test_a_folder_of_the_second_release_merges_with_todays(tmp_path):
     notes = describe_all(load_records(tmp_path)["table5"].notes)
     assert notes[0].startswith("Reduced in sgd, sgd-c, sgd-a: model.width 32 (paper: 1,024)")
     assert set(notes) >= {
-        "sgd, sgd-a: Not converged at max_steps: 4 of 4.",
-        "sgd-c: Not converged at max_steps: 1 of 4.",
+        "sgd, sgd-a: 4 of 4 fits did not converge.",
+        "sgd-c: 1 of 4 fits did not converge.",
         "sgd, sgd-c, sgd-a: Evaluated on 40 random points of each set.",
         "sgd, sgd-c, sgd-a: emnist: Left transposed, as its files hold it.",
     }
@@ -448,6 +448,14 @@ def test_a_users_rows_are_neither_overwritten_nor_mixed_silently(own, tmp_path, 
         assert f"- sgd-c: From a separate run, with {setting}." in text
 
 
+def test_a_row_of_the_paper_is_not_overwritten_by_another_seeds(runs, tmp_path):
+    out = shutil.copytree(runs[0], tmp_path / "out")
+    other = table(tmp_path / "other", rows="lin", changes={"repeats": 1}, seed=4)
+    with pytest.raises(InputError, match=r"table5 lin in .* differs in seed\."):
+        merge_folders(out, [out, other])
+    assert contents(out) == contents(runs[0])
+
+
 def test_more_repeats_of_a_users_row_replace_fewer(own, tmp_path):
     out = shutil.copytree(own, tmp_path / "out")
     more = table(tmp_path / "more", "mine", OWN | {"repeats": 2}, rows="sgd-c")
@@ -470,3 +478,25 @@ def test_a_run_of_some_rows_keeps_the_others(own, tmp_path, keep_rows):
         assert "sgd-c: From a separate run, with seed 4." in (out / "mine.md").read_text()
     else:
         assert contents(out) == contents(new)
+
+
+def test_a_run_removes_the_files_that_its_table_no_longer_has_and_no_others(own, tmp_path):
+    out = shutil.copytree(own, tmp_path / "out")
+    (out / "mine_remarks.csv").write_bytes(b"mine\n")
+    new = sweep(tmp_path / "new", "table3", -1, {})
+    for path in list(out.glob("mine*")):
+        if path.suffix == ".json":
+            path.write_text(path.read_text().replace("mine", "table3"))
+        path.rename(out / path.name.replace("mine", "table3"))
+    update_experiment(out, new, "table3", load_config({"scale": "paper"}), keep_rows=False)
+    assert contents(out) == contents(new) | {"table3_remarks.csv": b"mine\n"}
+
+
+def test_a_damaged_table_is_replaced_but_its_rows_are_not_kept(own, tmp_path):
+    out = shutil.copytree(own, tmp_path / "out")
+    (out / "mine.json").write_text("{")
+    config = load_config({"experiments": {"mine": OWN}})
+    with pytest.raises(DataError, match=r"mine\.json is truncated"):
+        update_experiment(out, own, "mine", config, keep_rows=True)
+    update_experiment(out, own, "mine", config, keep_rows=False)
+    assert contents(out) == contents(own)

@@ -86,7 +86,7 @@ def test_each_table_and_figure_has_a_line_of_its_own(run_folder):
         "Claim 7 holds, at reduced sizes."
     )
     assert table.command == "ntkvar run table6 --cores all --config scale=paper rows=sgd"
-    assert table.cost == "core 1,200 h, GPU 15 min"
+    assert table.cost == "1,200 h of a core, or 15 min of a GPU"
     assert (figure.ran, figure.verdict, figure.cost) == ("Not run.", "", "")
     assert figure.command == "ntkvar run figure4 --cores all --config scale=paper"
     for text in written(folder):
@@ -98,10 +98,26 @@ def test_each_table_and_figure_has_a_line_of_its_own(run_folder):
     ("options", "verdict", "is_complete"),
     [
         ({}, "agrees", True),
-        ({"shifts": {CALIBRATION_CELL: 0.1}}, "in part", True),
-        ({"claims": [claim("fails")]}, "in part", True),
+        ({"shifts": {CALIBRATION_CELL: 0.1}}, "mostly agrees", True),
+        ({"claims": [claim("fails")]}, "mostly agrees", True),
+        ({"shifts": dict.fromkeys(CELLS[24:], 5)}, "in part", True),
+        (
+            {"shifts": dict.fromkeys(CELLS[2:], 5), "claims": [claim("holds")]},
+            "mostly disagrees",
+            True,
+        ),
+        ({"setting": "reduced", "claims": [claim("fails")]}, "disagrees", False),
         ({"shifts": dict.fromkeys(CELLS, 5)}, "disagrees", True),
         ({"setting": "reduced", "row_settings": {"lin": "paper"}}, "undecided", False),
+        (
+            {
+                "setting": "reduced",
+                "row_settings": {"lin": "paper"},
+                "shifts": {CALIBRATION_CELL: 0.1},
+            },
+            "undecided",
+            False,
+        ),
         ({"setting": "reduced", "shifts": dict.fromkeys(CELLS, 5)}, "undecided", False),
         ({"setting": "stand-in"}, "", False),
     ],
@@ -123,8 +139,21 @@ def test_the_claims_of_the_pnc_notes_stand_apart(run_folder):
 
 
 def test_a_table_on_stand_ins_is_folded_away(run_folder):
-    page, _ = written(run_folder(setting="stand-in"))
+    page, source = written(run_folder(setting="stand-in"))
+    assert re.search(r"\\section\{On stand-in data\}.*\\textbf\{Table 6\}", source, re.DOTALL)
     assert re.search(r'<details id="stand-ins">.*<h2 id="table6">', page, re.DOTALL)
+
+
+def test_json_that_a_user_keeps_in_the_folder_is_no_record(run_folder):
+    folder = run_folder()
+    before, record = written(folder), (folder / "table6.json").read_text()
+    kept = {"notes": '{"name": "notes"}', "list": "[1]", "draft": "{", "table6 copy": record}
+    for name, content in kept.items():
+        (folder / f"{name}.json").write_text(content)
+    assert written(folder) == before
+    (folder / "table6.json").write_text(record[:50])
+    with pytest.raises(NtkvarError, match=r"table6\.json is truncated"):
+        write_report(folder)
 
 
 def test_a_failure_is_named_until_a_run_succeeds(run_folder):

@@ -24,7 +24,7 @@ def test_a_table_of_the_first_release():
         "Reduced in lin, lin-c: model.width 64 (paper: 1,024); data.size 100 (paper: 1,000); "
         "data.eval_size 100 (paper: unset); training.max_steps 50 (paper: 200,000); "
         "members 2 (paper: 20).",
-        "lin, lin-c: Not converged at max_steps: 2 of 2.",
+        "lin, lin-c: 2 of 2 fits did not converge.",
         "Evaluated on 100 random points of each set.",
         "EMNIST letters was left out.",
     ]
@@ -37,7 +37,7 @@ def test_curves_of_the_first_release():
     assert reduced.startswith("Reduced in MLP on MNIST, L = 2; MLP on MNIST, L = 3: data.size 10 ")
     assert absent == "Not run: CNN on CIFAR-10."
     assert others == [
-        f"MLP on MNIST, L = {depth}: width {width}: Not converged at max_steps: 2 of 2 "
+        f"MLP on MNIST, L = {depth}: width {width}: 2 of 2 fits did not converge "
         f"(loss up to {loss})."
         for depth, width, loss in ((2, 8, 0.899), (2, 16, 0.543), (3, 8, 0.863), (3, 16, 0.45))
     ]
@@ -50,8 +50,8 @@ def test_a_table_of_the_second_release():
     assert reduced.startswith("Reduced in sgd, sgd-c, sgd-a, lin, lin-c, lin-a: model.width 32 ")
     stored = json.loads((RELEASED / "44c22cc/table5.json").read_bytes())
     assert others == [
-        "sgd, sgd-a, lin, lin-a: Not converged at max_steps: 4 of 4.",
-        "sgd-c, lin-c: Not converged at max_steps: 1 of 4.",
+        "sgd, sgd-a, lin, lin-a: 4 of 4 fits did not converge.",
+        "sgd-c, lin-c: 1 of 4 fits did not converge.",
         *stored["notes"][2:],
     ]
     record = load_records(RELEASED / "44c22cc")["table5"]
@@ -78,8 +78,8 @@ def test_a_table_of_curves_of_the_second_release():
         ),
         ("Reduced in the lin rows: members 2.", "Reduced in lin-c: members 2."),
         ("Reduced in the gd rows: members 2.", "Reduced: the gd rows: members 2."),
-        ("lin-c: Not converged: 1 of 5.", "lin-c: Not converged at max_steps: 1 of 5."),
-        ("Not converged: 3 of 5 in sgd/ce.", "sgd/ce: Not converged at max_steps: 3 of 5."),
+        ("lin-c: Not converged: 1 of 5.", "lin-c: 1 of 5 fits did not converge."),
+        ("Not converged: 3 of 5 in sgd/ce.", "sgd/ce: 3 of 5 fits did not converge."),
         (
             "lin-c: a singular kernel took a jitter of up to 1.0e-06.",
             "lin-c: A singular kernel took a jitter of up to 1.0e-06.",

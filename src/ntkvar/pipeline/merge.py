@@ -7,6 +7,7 @@ until all of the result is written.
 import pkgutil
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -81,9 +82,15 @@ def update_experiment(folder: Path, new: Path, name: str, config: Config, keep_r
     With `keep_rows`, the rows that the table in `folder` has and the new one lacks stay.
     """
     fresh = Source(new, Record.load(new / f"{name}.json"), config.paper.get(name))
+    keep_rows = keep_rows and bool(fresh.model and fresh.model.row_names())
+    old, replaced = None, []
+    # Damaged files do not stop a run that replaces all of them.
+    with nullcontext() if keep_rows else suppress(DataError):
+        if name in record_names(folder):
+            old = Source(folder, Record.load(folder / f"{name}.json"), fresh.paper)
+            replaced = _file_names(old)
     kept: dict[str, Piece] = {}
-    if keep_rows and fresh.model and fresh.model.row_names() and name in record_names(folder):
-        old = Source(folder, Record.load(folder / f"{name}.json"), fresh.paper)
+    if old and keep_rows:
         offered = offered_pieces([old, fresh])
         if WHOLE in offered:
             raise InputError(
@@ -93,7 +100,7 @@ def update_experiment(folder: Path, new: Path, name: str, config: Config, keep_r
         if offered.keys() - set(fresh.parts):
             order = [*config.changed(rows=[]).experiments[name].parts(), *offered]
             kept = {part: offered[part][-1] for part in order if part in offered}
-    with staged(folder) as scratch:
+    with staged(folder, replaced) as scratch:
         if kept:
             _write(scratch / name, kept, config, fresh.provenance.request)
         else:
@@ -146,13 +153,19 @@ def _leave_out(offers: dict[str, dict[str, list[Piece]]], entries: Iterable[str]
 
 
 def _refuse_loss(taken: Piece, in_target: Iterable[Piece]) -> None:
-    """Keep a user's own result from being overwritten by one that answers another question."""
-    if taken.source.paper:  # the nearer to the paper is the better
-        return
+    """Keep a result from being overwritten by one that answers another question.
+
+    One of the paper's gives way to a run that is nearer to the paper, but not to another seed's.
+    """
     for piece in in_target:
         keys = differing_keys([piece, taken])
-        is_known = piece.conditions and taken.conditions
-        if keys or not (is_known or piece.run_key == taken.run_key):
+        if taken.source.paper:
+            is_lost = "seed" in keys and taken.rank() == piece.rank()
+        elif piece.conditions and taken.conditions:
+            is_lost = bool(keys)
+        else:
+            is_lost = piece.run_key != taken.run_key
+        if is_lost:
             what = " ".join(filter(None, [piece.source.record.name, piece.part]))
             how = f"differs in {', '.join(keys)}" if keys else "may have other settings"
             raise InputError(

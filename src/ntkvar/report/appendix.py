@@ -81,13 +81,17 @@ def write_report(
     sections = [_page_section(folder, record, comparison) for record in records.values()]
     printed = [record for record in records.values() if record.name not in STUDIES]
     source = _LATEX.get_template("appendix.tex").render(
-        shared, sections=pdf_sections(folder, printed, comparison)
+        shared,
+        sections=pdf_sections(folder, printed, comparison),
+        commits=_origins(folder, printed),
     )
     tex_error = None
     with staged(folder, REPORT_FILES) as scratch:
         save_figure(picture, scratch / "comparison")
         image = _embed(scratch / "comparison.png")
-        page = _HTML.get_template("appendix.html").render(shared, sections=sections, picture=image)
+        page = _HTML.get_template("appendix.html").render(
+            shared, sections=sections, picture=image, commits=_origins(folder, records.values())
+        )
         write_csv(scratch / "comparison.csv", comparison)
         write_csv(scratch / "claims.csv", gather_claims(records.values()))
         write_text(scratch / "appendix.html", page)
@@ -139,7 +143,6 @@ def _context(
         "counts": count_table(comparison),
         "seed_agreement": overview.seed_agreement(folder),
         "glossary": glossary,
-        "commits": _origins(folder, records.values()),
         "has_stand_ins": any(record.has_stand_ins for record in records.values()),
     }
 

@@ -48,6 +48,10 @@ NAMES = {
     ),
 }
 JUDGEMENTS = {
+    "agrees": (
+        "Every cell and claim that is decided at the paper's size agrees. With “mostly”, more than "
+        "half do; “disagrees” is the reverse. Italics mark a verdict from reduced sizes."
+    ),
     "test, calibration": (
         "The paper omits some settings, such as the activation. Only calibration cells could guide "
         "our choice of them. Test cells guided nothing."

@@ -51,7 +51,7 @@ class Status:
     title: str
     ran: str
     verdict: str
-    """`agrees`, `in part`, `disagrees` or `undecided`; empty if nothing ran on real data."""
+    """From `agrees` to `disagrees`, or `undecided`; empty if nothing ran on real data."""
     counts: bool
     """Whether the verdict rests on the paper's size."""
     agreement: str
@@ -150,11 +150,9 @@ def _describe_sizes(sizes: Counter[str], things: str) -> str:
     if len(counts) > 1:
         return f"Of {total} {things}, {_listed([f'{n} {words}' for words, n in counts.items()])}."
     words = next(iter(counts), "not run")
-    return (
-        f"All {total} {things} {words}."
-        if total > 1 and words != "not run"
-        else f"{words.capitalize()}."
-    )
+    if total < 2 or words == "not run":
+        return f"{words.capitalize()}."
+    return f"{'Both' if total == 2 else f'All {total}'} {things} {words}."
 
 
 def _on_cells(name: str, cells: pd.DataFrame) -> Iterator[str]:
@@ -175,27 +173,22 @@ def _on_claim(claim: Outcome) -> str:
 def _verdict(cells: pd.DataFrame, claims: Sequence[Outcome]) -> tuple[str, bool]:
     """Judge by the cells and claims of the paper's size, or else by the reduced claims.
 
-    Calibration cells were fitted, so their misses count, and their hits prove nothing.
+    Calibration cells were fitted, so they alone cannot make a table agree.
     """
     counted = cells[cells["counted_as"].isin(COUNTING)]
     counts = bool(len(counted)) or any(claim.counts for claim in claims)
-    verdicts = {claim.verdict for claim in claims if claim.counts == counts}
+    lines = Counter(x.claim.verdict for c in claims for x in c.lines if x.counts == counts)
     within = counted["verdict"] == "within"
-    is_met = (within & (counted["role"] == "test")).any() or "holds" in verdicts
-    if not within.all() or "fails" in verdicts:
-        has_held = any(
-            line.claim.verdict == "holds"
-            for c in claims
-            for line in c.lines
-            if line.counts == counts
-        )
-        return "in part" if within.any() or has_held else "disagrees", counts
-    is_real = claims or (cells["counted_as"] != "not run").any()
-    return "agrees" if is_met else "undecided" if is_real else "", counts
+    hits, misses = within.sum() + lines["holds"], (~within).sum() + lines["fails"]
+    if misses > hits:
+        return "mostly disagrees" if hits else "disagrees", counts
+    if lines["holds"] or (within & (counted["role"] == "test")).any():
+        return "in part" if misses == hits else "mostly agrees" if misses else "agrees", counts
+    return "undecided" if claims or (cells["counted_as"] != "not run").any() else "", counts
 
 
 def _describe_cost(hours: tuple[float, float] | None) -> str:
-    return "core {}, GPU {}".format(*map(_describe_hours, hours)) if hours else ""
+    return "{} of a core, or {} of a GPU".format(*map(_describe_hours, hours)) if hours else ""
 
 
 def _describe_hours(hours: float) -> str:

@@ -71,8 +71,11 @@ class Section:
 def pdf_sections(
     folder: Path, records: Iterable[Record], comparison: pd.DataFrame
 ) -> list[Section]:
-    """Return the paper's tables and figures under its numbers, then a user's own as X1, X2."""
-    papers, own = [], []
+    """Return the paper's tables and figures under its numbers, and a user's own as X1, X2.
+
+    Those of the paper that rest wholly on stand-in data come last.
+    """
+    papers, own, stand_ins = list[Exhibit](), [], list[Exhibit]()
     for record in records:
         label, notes = paper_label(record), describe_all(record.notes)
         exhibits = list(_exhibits(folder, record, comparison))
@@ -82,12 +85,16 @@ def pdf_sections(
         for exhibit in (exhibit for exhibit in exhibits if exhibit.stem == record.name):
             exhibit.label, exhibit.notes = label, notes
             exhibit.caption = f"{record.caption} {exhibit.caption}"
-            papers.append(exhibit)
+            (stand_ins if record.is_all_stand_in else papers).append(exhibit)
     counts: Counter[str] = Counter()
     for exhibit in (exhibit for section in own for exhibit in section.exhibits):
         counts[exhibit.kind] += 1
         exhibit.label = f"{exhibit.kind} X{counts[exhibit.kind]}"
-    sections = [Section("The paper's tables and figures", papers), *own]
+    sections = [
+        Section("The paper's tables and figures", papers),
+        *own,
+        Section("On stand-in data", stand_ins, "These say nothing about the paper."),
+    ]
     return [section for section in sections if section.exhibits]
 
 

@@ -1,5 +1,6 @@
 """Finding what an output folder holds."""
 
+import json
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -26,7 +27,7 @@ def load_records(folder: Path, names: Collection[str] | None = None) -> dict[str
 
 def record_names(folder: Path) -> list[str]:
     """Return the names of the experiments that have a record in `folder`."""
-    return sorted(path.stem for path in folder.glob("[!.]*.json") if not is_provenance(path))
+    return sorted(path.stem for path in folder.glob("[!.]*.json") if _is_record(path))
 
 
 def files_of(folder: Path, name: str) -> list[Path]:
@@ -69,6 +70,23 @@ def paper_label(record: Record) -> str | None:
     """Return `Table 6` for the paper's `table6`, and None for any other, a user's `table9` too."""
     match = _NUMBERED.fullmatch(record.name)
     return f"{match[1].title()} {match[2]}" if match and record.setting else None
+
+
+def _is_record(path: Path) -> bool:
+    """Tell a record, even a damaged one, from other JSON that a user keeps in the folder."""
+    if is_provenance(path) or not path.is_file():
+        return False
+    signed, csv, tex, png = (
+        path.with_suffix(suffix).is_file()
+        for suffix in (".provenance.json", ".csv", ".tex", ".png")
+    )
+    if signed or (csv and (tex or png)):
+        return True
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        return False
+    return isinstance(content, dict) and content.get("name") == path.stem and "setting" in content
 
 
 def _place(record: Record) -> int:

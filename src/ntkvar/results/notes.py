@@ -76,13 +76,26 @@ def _reductions(differences: Iterable[Sequence[Any]] = (), text: str = "") -> st
 
 def _not_converged(count: int, total: int, loss: float | None = None) -> str:
     worst = "" if loss is None else f" (loss up to {loss:.3g})"
-    return f"Not converged at max_steps: {count:,} of {total:,}{worst}."
+    return f"{count:,} of {total:,} fits did not converge{worst}."
 
 
 def _calibration_error(error: float, by_seed: list[float]) -> str:
     return (
         f"The best candidate's AUROCs in Table 6 have an rms error of {error:.4f} "
         f"(by seed: {', '.join(f'{value:.4f}' for value in by_seed)})."
+    )
+
+
+def _best_score(
+    row: str, score: str, ahead_of: int | None = None, others: int = 0, level: float = 0.95
+) -> str:
+    best = f"The highest is {row} with {score}."
+    if ahead_of is None:
+        return f"{best} To tell that from noise takes three members, or two repeats."
+    return (
+        f"{best} It is ahead of {ahead_of} of the other {others} AUROCs by more than noise (paired "
+        f"on the same points, {level:.0%} over all comparisons); unless the table is reduced, "
+        "those that it is not ahead of are in bold with it."
     )
 
 
@@ -112,7 +125,16 @@ WORDING: Wording = {
         f"On {', '.join(sets)} the remainder exceeds half of V^c + V^i. The network is too narrow "
         "for these two to describe its kernel noise, although the sums still hold."
     ),
+    "no_temperature": (
+        "These members were stored without a temperature, so their softmax only ranks points: NLL, "
+        "Brier, ECE and reliability are left out."
+    ),
+    "no_shares": (
+        "Stored by version 0.1, which gave only the paper's terms. Run it again without "
+        "reuse=settings for the exact shares."
+    ),
     # What a whole table shows.
+    "best_score": _best_score,
     "calibration_error": _calibration_error,
     "shortcut_effects": "The effect is under half the tolerance in {small} of {total} cells.",
 }
