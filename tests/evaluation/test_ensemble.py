@@ -86,6 +86,15 @@ def test_each_batch_is_read_once_and_used_before_the_next():
     assert events == ["read", "run"] * 3
 
 
+def of_logits(ensemble, x, y, far):
+    """The variance and the accuracy are the outputs' own, and all else follows the temperatures."""
+    known = {"output_type": "logits"} if ensemble.is_classifier else {}
+    outputs = [np.asarray(ensemble.predict_members(points)) for points in (x, far)]
+    logits = [values / np.reshape(ensemble.temperatures, (-1, 1, 1)) for values in outputs]
+    raw, scaled = (evaluate_predictions(a, y, {"far": b}, **known) for a, b in (outputs, logits))
+    return raw.where((raw["score"] == "variance") | (raw["metric"] == "accuracy"), scaled)
+
+
 @pytest.mark.parametrize(
     ("outputs", "y", "numbered"),
     [
@@ -98,8 +107,7 @@ def test_each_batch_is_read_once_and_used_before_the_next():
 )
 def test_an_ensemble_takes_targets_as_it_did_in_fit(outputs, y, numbered):
     ensemble = Ensemble(lambda: nn.Linear(4, outputs).double(), size=3, epochs=2).fit(X, y)
-    test, far = map(ensemble.predict_members, (X, FAR))
-    expected = evaluate_predictions(test, numbered, {"far": far})
+    expected = of_logits(ensemble, X, numbered, FAR)
     pd.testing.assert_frame_equal(evaluate_ensemble(ensemble, X, y, {"far": FAR}), expected)
     loader = DataLoader(list(zip(X, y, strict=True)), 299)
     pd.testing.assert_frame_equal(evaluate_ensemble(ensemble, loader, ood={"far": FAR}), expected)
@@ -108,9 +116,7 @@ def test_an_ensemble_takes_targets_as_it_did_in_fit(outputs, y, numbered):
 def test_an_ensemble_matches_a_tables_columns_by_name():
     x, far = (pd.DataFrame(v.numpy(), columns=list("abcd")) for v in (X, FAR))
     ensemble = Ensemble(lambda: nn.Linear(4, 3).double(), size=3, epochs=2).fit(x, Y)
-    expected = evaluate_predictions(
-        ensemble.predict_members(x), Y, {"far": ensemble.predict_members(far)}
-    )
+    expected = of_logits(ensemble, x, Y, far)
     found = evaluate_ensemble(ensemble, x[list("dcba")], pd.Series(Y), {"far": far[list("badc")]})
     pd.testing.assert_frame_equal(found, expected)
 

@@ -18,13 +18,14 @@ from ntkvar.evaluation import points
 from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES, describe_points
 from ntkvar.evaluation.predictions import evaluate_predictions
+from ntkvar.evaluation.reading import Reading
 from ntkvar.evaluation.sampling import jackknife_subsets
 from ntkvar.experiments.ensembles.settings import Score
 
 
-def by_definition(members):
+def by_definition(members, digits=50, finish=float):
     """Return the scores of one point's `(members, C)` logits, and its mean probabilities."""
-    with localcontext(prec=50):
+    with localcontext(prec=digits):
         logits = [[Decimal(float(z)) for z in member] for member in members]
         sums = [sum(z.exp() for z in member) for member in logits]
         each = [[z.exp() / s for z in member] for member, s in zip(logits, sums, strict=True)]
@@ -34,7 +35,7 @@ def by_definition(members):
             return -sum(p * p.ln() for p in distribution)
 
         def spread(rows):
-            return sum(variance(map(float, column)) for column in zip(*rows, strict=True))
+            return sum(variance(column) for column in zip(*rows, strict=True))
 
         scores = {
             "variance": spread(logits),
@@ -44,7 +45,7 @@ def by_definition(members):
             "max_probability": 1 - max(average),
             "energy": -sum(s.ln() for s in sums) / len(sums),
         }
-        return {name: float(value) for name, value in scores.items()}, average
+        return {name: finish(value) for name, value in scores.items()}, average
 
 
 def detection_by_definition(inside, outside):
@@ -75,12 +76,24 @@ def test_the_config_offers_every_score():
 def test_scores_of_the_ensemble_and_of_its_subsets(scale, monkeypatch):
     monkeypatch.setattr(points, "BLOCK_ELEMENTS", 50)  # blocks of 3, 3 and 1 points
     outputs, subsets = scale * draw(0, 4, 7, 3), jackknife_subsets(4)
-    described = describe_points(outputs, subsets, classify=True)
+    described = describe_points(outputs, subsets, Reading())
     for at, subset in enumerate(subsets):
         for point in range(7):
             expected = by_definition(outputs[subset, point])[0]
             found = {name: described[name][at, point] for name in SCORES}
+            found |= {name: math.exp(found[name]) for name in SCORES if SCORES[name].is_logarithm}
             assert found == pytest.approx(expected, rel=1e-9, abs=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("margin", [0, 45, 800])
+def test_scores_keep_their_digits_where_the_confidence_rounds_to_one(margin):
+    outputs = 2 * draw(0, 3, 3, 3) + margin * np.eye(3)
+    described = describe_points(outputs, jackknife_subsets(3), Reading())
+    for point in range(3):
+        exact = by_definition(outputs[:, point], 400, lambda value: float(abs(value).ln()))[0]
+        for name in (name for name, score in SCORES.items() if score.is_logarithm):
+            assert described[name][0, point] == pytest.approx(exact[name], abs=1e-9)
 
 
 @pytest.mark.filterwarnings("error")
@@ -208,11 +221,6 @@ def spoilt(value):
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(InputError, match=message):
         evaluate_predictions(*arguments)
-
-
-def test_probabilities_in_place_of_logits_are_pointed_out():
-    with pytest.warns(UserWarning, match="look like probabilities"):
-        evaluate_predictions(np.exp(GOOD) / np.exp(GOOD).sum(axis=2, keepdims=True), LABELS)
 
 
 def test_memory_does_not_grow_with_the_outputs(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from ntkvar.evaluation.measure import Key, measure
 from ntkvar.evaluation.points import describe_points
 from ntkvar.evaluation.predictions import evaluate_predictions
+from ntkvar.evaluation.reading import Reading
 from ntkvar.evaluation.sampling import Sampled, jackknife_subsets, mean_of_repeats
 
 
@@ -17,8 +18,8 @@ def simulate(rng, members, count, member_noise):
     labels = (x + rng.normal(size=x.shape)).argmax(axis=1)
     weights = np.eye(3) + member_noise * rng.normal(size=(members, 3, 3))
     subsets = jackknife_subsets(members)
-    test = describe_points(x @ weights, subsets, True, labels)
-    outside = describe_points(far @ weights, subsets, True)
+    test = describe_points(x @ weights, subsets, Reading(), labels)
+    outside = describe_points(far @ weights, subsets, Reading())
     return measure(test, {"far": outside}, scores=["variance"])
 
 

@@ -10,6 +10,7 @@ from matplotlib.text import Text
 from ntkvar.cli.main import main
 from ntkvar.errors import DataError, InputError
 from ntkvar.experiments.ensembles import report as summary
+from ntkvar.experiments.ensembles.rows import Predictions
 from ntkvar.experiments.theory import sweeps
 from ntkvar.experiments.theory.run import Run
 from ntkvar.notes import Note
@@ -25,7 +26,6 @@ from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv, write_csv
 from ntkvar.results.measurements import Measurement
 from ntkvar.results.notes import describe_all
-from ntkvar.results.predictions import Predictions
 from ntkvar.results.provenance import Provenance
 from ntkvar.results.record import Record
 from tests.rejudge import rejudge

@@ -99,6 +99,20 @@ def test_a_saved_ensemble_predicts_the_same(variant, regime, tmp_path):
         Ensemble.load(tmp_path / "ensemble.npz", lambda: make_model(4))
 
 
+def test_the_repr_gives_the_settings_and_the_state():
+    settings = "variant='plain', regime='sgd', size=10, seed=0, epochs=5"
+    assert repr(Ensemble(make_model, epochs=5)) == f"<Ensemble({settings}): not fitted>"
+    assert "seed=0): 3 classes, 3 of 3 converged, loss up to 0.02" in repr(fitted())
+
+
+@pytest.mark.parametrize("scaling", [[[1e9, 2.0]] * 4, "per_image"])
+def test_the_workflows_scaling_of_inputs_comes_before_their_rounding(scaling):
+    ensemble, x = fitted(), (X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True)
+    expected = ensemble.predict(x)
+    ensemble.scaling = scaling
+    np.testing.assert_allclose(ensemble.predict(2 * x + 1e9), expected, atol=1e-4)
+
+
 def test_another_file_is_not_loaded(tmp_path):
     save_arrays(tmp_path / "other.npz", {})
     with pytest.raises(DataError, match="not a saved Ensemble"):

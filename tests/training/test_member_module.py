@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from ntkvar import Ensemble, evaluate_ensemble, make_member
-from ntkvar.errors import InputError, ResultWarning
+from ntkvar.errors import InputError
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches
 from tests import user_models
@@ -78,11 +78,6 @@ def test_only_the_network_moves_and_its_frozen_part_rests():
     member.network.requires_grad_(True)
     with pytest.raises(InputError, match="unfrozen"):
         member(X)
-
-
-def test_a_frozen_batch_norm_in_training_mode_is_a_warning():
-    with pytest.warns(ResultWarning, match="'0.1' comes in training mode"):
-        make_member(lambda: user_models.new_head().train(), "c")
 
 
 def test_a_member_survives_its_state_dict_copies_and_casts():

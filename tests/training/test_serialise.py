@@ -3,10 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from torch import nn
 
-from ntkvar import Ensemble
-from ntkvar.errors import InputError
+from ntkvar import Ensemble, evaluate_ensemble
+from ntkvar.errors import InputError, ResultWarning
 from tests import user_models
 from tests.training.released import write as released
 from tests.twins import normal
@@ -23,13 +24,45 @@ def saved_and_loaded(make_model, path, variant="a", regime="gd"):
     return ensemble, loaded
 
 
-@pytest.mark.parametrize(("variant", "regime"), released.CASES)
-def test_a_file_of_the_first_release_predicts_what_it_did(variant, regime):
-    path = Path(released.__file__).with_name(f"{variant}_{regime}.npz")
-    ensemble = Ensemble.load(path, released.make_model)
+@pytest.mark.parametrize("release", ["09d09e0", "44c22cc"])
+@pytest.mark.parametrize(("variant", "regime", "y"), released.CASES)
+def test_a_file_of_a_release_predicts_what_it_did(release, variant, regime, y, tmp_path):
+    path = Path(released.__file__).with_name(release) / f"{variant}_{regime}.npz"
     expected = np.loadtxt(path.with_suffix(".txt")).reshape(2, -1, 2)
-    np.testing.assert_allclose(ensemble.predict_members(released.X), expected, atol=1e-5)
-    assert list(ensemble.classes) == ["a", "b"]
+    ensemble = Ensemble.load(path, released.make_model)
+    ensemble.save(tmp_path / "again.npz")
+    for loaded in (ensemble, Ensemble.load(tmp_path / "again.npz", released.make_model)):
+        np.testing.assert_allclose(loaded.predict_members(released.X), expected, atol=1e-5)
+        assert (loaded.training.epochs, loaded.training.standardise_targets) == (5, False)
+        assert [fit.steps for fit in loaded.fits] == [5, 5]
+    if isinstance(y, list):
+        assert list(ensemble.classes) == ["a", "b"]
+        with pytest.warns(ResultWarning, match="saved without temperatures"):
+            probabilities = ensemble.predict_proba(released.X)
+        np.testing.assert_allclose(probabilities, softmax(expected, 2).mean(0), atol=1e-5)
+        assert list(evaluate_ensemble(ensemble, released.X[:4], y)["metric"]) == ["accuracy"]
+        ensemble.calibrate(released.X[4:], y[:2])
+        assert "ece" in list(evaluate_ensemble(ensemble, released.X[:4], y)["metric"])
+
+
+class Editable(nn.Module):
+    def __init__(self, activation=torch.relu, gain=1.0):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, 16), nn.Linear(16, 2)
+        self.activation, self.gain = activation, gain
+
+    def forward(self, x):
+        return self.last(self.activation(self.first(self.gain * x)))
+
+
+@pytest.mark.parametrize(("variant", "regime"), [("plain", "sgd"), ("c", "gd"), ("c", "lin")])
+def test_a_model_is_known_by_what_it_computes(variant, regime, tmp_path):
+    ensemble, _ = saved_and_loaded(Editable, path := tmp_path / "saved.npz", variant, regime)
+    rewritten = Ensemble.load(path, lambda: Editable(lambda z: (z + z.abs()) / 2))
+    np.testing.assert_allclose(rewritten.predict(X), ensemble.predict(X), atol=1e-6)
+    for edited in (lambda: Editable(torch.tanh), lambda: Editable(gain=1.02)):
+        with pytest.raises(InputError, match="The model has changed since it was trained"):
+            Ensemble.load(path, edited)
 
 
 def test_a_frozen_backbone_is_saved_once(tmp_path):

@@ -1,6 +1,5 @@
 """Checks of a user's predictions and targets, with messages that name the cause."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -52,35 +51,38 @@ def check_set_names(ood: Any) -> None:
         )
 
 
-def as_targets(
-    y: Any, points: int | None, outputs: int, classify: bool | None = None, first: int = 0
-) -> np.ndarray:
-    """Return labels as `(points,)`, or the values of a regression as `(points, outputs)`.
-
-    Unless `classify` says, one number a point is a label if there are several outputs, or if it
-    is one of two integers.
-    """
+def as_target_rows(y: Any, first: int = 0) -> np.ndarray:
+    """Return finite numbers as `(points, columns)`."""
     values = np.atleast_1d(_as_numbers(y, "y"))
-    if points is not None:
-        check_count(values, points)
     if not values.size:
         raise InputError("y is empty.")
     values = values.reshape(len(values), -1)
     _check_finite(values, "y", first)
-    if classify is None:
-        is_binary = values.dtype.kind != "f" and len(np.unique(values)) <= 2
-        classify = values.shape[1] == 1 and (outputs > 1 or is_binary)
-    if classify:
-        classes, labels = max(outputs, 2), values[:, 0]
-        if len(wrong := np.flatnonzero(~np.isin(labels, range(classes)))):
+    return values
+
+
+def as_targets(rows: np.ndarray, outputs: int, classify: bool, first: int = 0) -> np.ndarray:
+    """Return labels as `(points,)`, or the values of a regression as `(points, outputs)`."""
+    if rows.shape[1] != outputs and not (classify and rows.shape[1] == 1):
+        raise InputError(f"y has {rows.shape[1]} columns, but a member has {outputs} outputs.")
+    if not classify:
+        return rows.astype(float)
+    if rows.shape[1] > 1:
+        if not (np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all()):
             raise InputError(
-                f"y has the label {labels[wrong[0]]} at point {first + wrong[0]}, which is out of "
-                f"range: the outputs stand for the classes 0 to {classes - 1}."
+                "Classification needs one class a point, and the rows of y are not one-hot. Pass "
+                "labels, such as y.argmax(1)."
             )
-        return labels.astype(int)
-    if values.shape[1] != outputs:
-        raise InputError(f"y has {values.shape[1]} columns, but a member has {outputs} outputs.")
-    return values.astype(float)
+        return rows.argmax(axis=1)
+    classes, labels = max(outputs, 2), rows[:, 0]
+    if len(wrong := np.flatnonzero(~np.isin(labels, range(classes)))):
+        raise InputError(
+            f"y has the label {labels[wrong[0]]} at point {first + wrong[0]}, which is out of "
+            f"range: the outputs stand for the classes 0 to {classes - 1}."
+            + " For real values, pass task='regression'."
+            * (outputs == 1)
+        )
+    return labels.astype(int)
 
 
 def check_count(targets: np.ndarray, points: int) -> None:
@@ -89,24 +91,14 @@ def check_count(targets: np.ndarray, points: int) -> None:
         raise InputError(f"The test set has {points:,} points, but y has {len(targets):,}.")
 
 
-def warn_of_probabilities(outputs: np.ndarray) -> None:
-    """Warn if a classifier's outputs have been through a softmax already."""
-    first = outputs[0]
-    if first.shape[1] > 1 and first.min() >= 0 and np.allclose(first.sum(axis=1), 1, atol=1e-3):
-        warnings.warn(
-            "The outputs look like probabilities, but are taken as logits. Pass the values before "
-            "the softmax, or the probabilities' logarithms.",
-            stacklevel=3,
-        )
-
-
 def as_array(values: Any) -> np.ndarray:
     """Return an array of anything like one, such as a tensor on any device."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         # NumPy has no bfloat16.
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
-    return np.asarray(values)
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype == object else array  # as of nullable columns
 
 
 def _as_numbers(values: Any, what: str) -> np.ndarray:

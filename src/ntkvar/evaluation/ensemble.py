@@ -9,14 +9,22 @@ import pandas as pd
 import torch
 from torch import nn
 
-from ntkvar.adapters.calling import as_inputs, evaluation_mode, naming_failure, outputs, stream
-from ntkvar.adapters.inputs import Inputs, with_columns
+from ntkvar.adapters.calling import (
+    as_inputs,
+    evaluation_mode,
+    naming_failure,
+    outputs,
+    plain_autograd,
+    stream,
+)
 from ntkvar.adapters.loaders import POINTS_PER_BATCH, is_loader
 from ntkvar.errors import InputError
 from ntkvar.evaluation import checks
-from ntkvar.evaluation.points import Points, describe_points, join_points
+from ntkvar.evaluation.points import BLOCK_ELEMENTS, Points, describe_points, join_points
 from ntkvar.evaluation.predictions import subsets_for, tabulate
+from ntkvar.evaluation.reading import OutputType, Reading, Statement, Task
 from ntkvar.training.ensemble import Ensemble
+from ntkvar.training.targets import class_indices
 
 
 def evaluate_ensemble(
@@ -25,6 +33,8 @@ def evaluate_ensemble(
     y: Any = None,
     ood: Mapping[str, Any] | None = None,
     *,
+    task: Task | None = None,
+    output_type: OutputType | None = None,
     errors: bool = False,
 ) -> pd.DataFrame:
     """Return what `evaluate_predictions` does, having run the members on each set.
@@ -38,6 +48,8 @@ def evaluate_ensemble(
         y: the labels or values, unless the items of `x` hold them. An `Ensemble` takes labels as
             it did in `fit`; for modules they number the outputs from 0.
         ood: the inputs of each out-of-distribution set, by its name. Any targets are ignored.
+        task, output_type: for modules, as in `evaluate_predictions`. An `Ensemble` knows both, and
+            its probabilities are those of `predict_proba`.
         errors: add the column `error`, the standard error due to the points and the members.
 
     Raises:
@@ -52,16 +64,22 @@ def evaluate_ensemble(
     checks.check_set_names(ood)
     if y is None and not is_loader(x):
         raise InputError("y is missing, and x is no Dataset or DataLoader that could hold it.")
+    stated = Statement.parse({"task": task, "output_type": output_type})
     with ExitStack() as stack:
-        runner = _Fitted(members) if isinstance(members, Ensemble) else _Modules(members, stack)
+        runner = (
+            _Fitted(members, stated, stack)
+            if isinstance(members, Ensemble)
+            else _Modules(members, stated, stack)
+        )
         subsets = subsets_for(runner.size, errors)
-        test, shape, classify = _describe_test_set(runner, x, y, subsets)
+        test, shape, reading = _describe_test_set(runner, x, y, subsets)
         described = {}
         for name, source in ood.items():
-            parts = []
-            for values, _ in _checked_batches(runner, source, f"ood[{name!r}]", with_targets=False):
-                checks.check_same_ensemble(shape, values.shape, f"ood[{name!r}]")
-                parts.append(describe_points(values, subsets, classify))
+            parts, what = [], f"ood[{name!r}]"
+            for values, _ in _blocks(runner, source, what, with_targets=False):
+                checks.check_same_ensemble(shape, values.shape, what)
+                reading.check(values, what, runner.stated)
+                parts.append(describe_points(values, subsets, reading))
             described[name] = join_points(parts)
     return tabulate(test, described, runner.size, errors)
 
@@ -69,12 +87,14 @@ def evaluate_ensemble(
 class _Modules:
     """A user's own trained modules."""
 
-    def __init__(self, members: Iterable[nn.Module], stack: ExitStack) -> None:
+    temperatures: tuple[float, ...] = (1.0,)
+
+    def __init__(self, members: Iterable[nn.Module], stated: Statement, stack: ExitStack) -> None:
         if not isinstance(members, Iterable) or isinstance(members, nn.Sequential | Mapping):
             raise InputError(
                 f"members should be an Ensemble or a list of modules, not {type(members).__name__}."
             )
-        self._members = list(members)
+        self._members, self.stated = list(members), stated
         self.size = len(self._members)
         if not self.size:
             raise InputError("members is empty.")
@@ -85,79 +105,86 @@ class _Modules:
         stack.enter_context(torch.no_grad())
 
     def batches(self, x: Any, name: str, with_targets: bool) -> Iterator[tuple[Any, Any]]:
-        for batch, targets in _batches(x, self._members[0], name, with_targets):
-            with naming_failure(batch):
-                values = [outputs(m, as_inputs(batch, m, name)) for m in self._members]
-            yield values, targets
+        for whole, targets in stream(x, self._members[0], name, with_targets=with_targets):
+            for batch in whole.split(len(whole) if is_loader(x) else POINTS_PER_BATCH):
+                with naming_failure(batch):
+                    values = [outputs(m, as_inputs(batch, m, name)) for m in self._members]
+                yield values, targets
 
     def targets(self, y: Any) -> Any:
         return y
 
 
 class _Fitted:
-    """An `Ensemble`, which knows its labels."""
+    """An `Ensemble`, which knows its task, its labels and its temperatures."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, stated: Statement, stack: ExitStack) -> None:
         if not ensemble.members:
             raise InputError("The ensemble has not been trained: call fit(x, y) first.")
         self._ensemble, self.size = ensemble, len(ensemble.members)
+        self.temperatures = tuple(ensemble.temperatures)
+        self.stated = Statement(task="regression")
+        if ensemble.is_classifier:
+            output_type: OutputType = "logits" if ensemble.has_probabilities else "raw"
+            self.stated = Statement(task="classification", output_type=output_type)
+        for key, value in stated:
+            if value not in (None, own := getattr(self.stated, key)):
+                raise InputError(f"The ensemble's {key} is {own}, not {value}. Leave {key} out.")
+        stack.enter_context(plain_autograd())
 
     def batches(self, x: Any, name: str, with_targets: bool) -> Iterator[tuple[Any, Any]]:
-        model = self._ensemble.members[0].terms[0].model
-        x = with_columns(x, self._ensemble.columns, name)
-        for batch, targets in _batches(x, model, name, with_targets):
-            yield self._ensemble.predict_members(batch), targets
+        return self._ensemble.batch_outputs(x, name, with_targets=with_targets)
 
     def targets(self, y: Any) -> Any:
         values, classes = checks.as_array(y), self._ensemble.classes
-        if classes is None:
-            return values.astype(float) if values.dtype.kind in "biu" else values
-        positions = pd.Index(classes).get_indexer(pd.Index(values.ravel()))
-        if (positions < 0).any():
-            raise InputError(
-                f"y has the label {values.ravel()[positions.argmin()]}, which is out of range: "
-                f"the ensemble has {len(classes)} classes, from {classes[0]} to {classes[-1]}."
-            )
-        return positions.reshape(values.shape)
+        if classes is None or values.size != len(np.atleast_1d(values)):
+            return values
+        return class_indices(values.ravel(), classes)
 
 
-def _batches(
-    x: Any, model: nn.Module, name: str, with_targets: bool
-) -> Iterator[tuple[Inputs, Any]]:
-    """Yield a DataLoader's own batches with their targets, and anything else in parts."""
-    for batch, targets in stream(x, model, name, with_targets=with_targets):
-        for part in batch.split(len(batch) if is_loader(x) else POINTS_PER_BATCH):
-            yield part, targets
-
-
-def _checked_batches(
+def _blocks(
     runner: _Modules | _Fitted, x: Any, name: str, with_targets: bool
-) -> Iterator[tuple[np.ndarray, Any]]:
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Yield checked outputs with their own targets, in blocks of many batches.
+
+    A single batch may be too small to show what the outputs and the task are.
+    """
+    batches = runner.batches(x, name, with_targets)
     first = 0
-    for values, targets in runner.batches(x, name, with_targets):
-        checked = checks.as_outputs(values, f"the outputs on {name}", first)
-        first += checked.shape[1]
-        yield checked, targets
+    while True:
+        values, rows, size = [], [], 0
+        for found, targets in batches:
+            values.append(checks.as_outputs(found, f"the outputs on {name}", first))
+            checks.check_same_ensemble(values[0].shape, values[-1].shape, f"A batch of {name}")
+            if with_targets:
+                rows.append(checks.as_target_rows(runner.targets(targets), first))
+                checks.check_count(rows[-1], values[-1].shape[1])
+            first, size = first + values[-1].shape[1], size + values[-1].size
+            if size >= BLOCK_ELEMENTS:
+                break
+        if not values:
+            return
+        yield np.concatenate(values, axis=1), np.concatenate(rows) if rows else None
 
 
 def _describe_test_set(
     runner: _Modules | _Fitted, x: Any, y: Any, subsets: np.ndarray
-) -> tuple[Points, tuple[int, ...], bool]:
-    """Return its points, the shape of a batch's outputs, and whether its targets are labels."""
+) -> tuple[Points, tuple[int, ...], Reading]:
+    """Return its points, the shape of a block's outputs, and how to read those."""
     parts: list[Points] = []
-    given, classify, seen = None, None, 0
-    for values, own in _checked_batches(runner, x, "x", with_targets=y is None):
+    given = np.empty(0) if y is None else checks.as_target_rows(runner.targets(y))
+    reading, seen = None, 0
+    for values, own in _blocks(runner, x, "x", with_targets=y is None):
         _, count, width = values.shape
-        if y is None:
-            targets = checks.as_targets(runner.targets(own), count, width, classify, seen)
-        else:
-            given = checks.as_targets(runner.targets(y), None, width) if given is None else given
-            targets = given[seen : seen + count]
-        classify, seen = targets.ndim == 1, seen + count
-        if classify and not parts:
-            checks.warn_of_probabilities(values)
-        if len(targets) == count:
-            parts.append(describe_points(values, subsets, classify, targets))
-    if given is not None:
+        rows = given[seen : seen + count] if own is None else own
+        known = given if own is None else own
+        reading = reading or Reading.of(values, known, runner.stated, runner.temperatures)
+        reading.check(values, "the test set", runner.stated)
+        if len(rows) == count:
+            targets = checks.as_targets(rows, width, reading.classifies, seen)
+            parts.append(describe_points(values, subsets, reading, targets))
+        seen += count
+    if y is not None:
         checks.check_count(given, seen)
-    return join_points(parts), values.shape, bool(classify)
+    assert reading  # an empty set has been refused
+    return join_points(parts), values.shape, reading

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, logsumexp
 
+from ntkvar.evaluation.reading import Reading
+
 Points = dict[str, np.ndarray]
 """Quantities by name, each `(subsets of the members, points)`, or `(points,)` for one subset."""
 
@@ -12,6 +14,8 @@ Points = dict[str, np.ndarray]
 BLOCK_ELEMENTS = 2**19
 # Saturated members vote, so probabilities such as 1/3 tie. Rounding errors must not decide then.
 TIE_DECIMALS = 12
+# Stands for the logarithm of 0, since the metrics take only finite scores.
+LOG_ZERO = -1e300
 
 
 @dataclass(frozen=True)
@@ -21,28 +25,29 @@ class Score:
     label: str
     of_disagreement: bool
     """Whether it measures how members differ, and so needs two."""
+    is_logarithm: bool = False
+    """Whether `describe_points` gives its logarithm, which still ranks where it would underflow."""
 
 
 SCORES = {
     "variance": Score("variance", True),
-    "probability_variance": Score("probability variance", True),
-    "mutual_information": Score("mutual information", True),
-    "entropy": Score("entropy", False),
-    "max_probability": Score("1 − max probability", False),
+    "probability_variance": Score("probability variance", True, True),
+    "mutual_information": Score("mutual information", True, True),
+    "entropy": Score("entropy", False, True),
+    "max_probability": Score("1 − max probability", False, True),
     "energy": Score("energy", False),
 }
 
 
 def describe_points(
-    outputs: np.ndarray, subsets: np.ndarray, classify: bool, targets: np.ndarray | None = None
+    outputs: np.ndarray, subsets: np.ndarray, reading: Reading, targets: np.ndarray | None = None
 ) -> Points:
     """Return the scores of each point and, given `targets`, its part in each measure of fit.
 
     Args:
-        outputs: `(members, points, C)`. To `classify`, they are logits; a single one, `z`,
-            stands for `(−z/2, z/2)`.
+        outputs: `(members, points, C)`.
         subsets: `(subsets, members)`, true for the members of each ensemble to describe.
-        targets: labels `(points,)` to `classify`, or else values `(points, C)`.
+        targets: labels `(points,)` in classification, or else values `(points, C)`.
     """
     members, count, width = outputs.shape
     step = max(1, BLOCK_ELEMENTS // (max(members, len(subsets)) * width))
@@ -52,8 +57,10 @@ def describe_points(
         wanted = None if targets is None else targets[start : start + step]
         mean, variance = _moments(block, subsets)
         blocks.append({"variance": variance})
-        if classify:
-            blocks[-1] |= _classification(block, mean, subsets, wanted)
+        if reading.classifies:
+            blocks[-1] |= _classification(block, subsets, reading, wanted)
+            if wanted is not None:
+                blocks[-1]["correct"] = reading.per_class(mean).argmax(axis=-1) == wanted
         elif wanted is not None:
             blocks[-1]["squared_error"] = np.square(mean - wanted).mean(axis=-1)
             blocks[-1]["spread"] = variance / width
@@ -71,34 +78,60 @@ def predicted_labels(outputs: np.ndarray) -> np.ndarray:
 
 
 def _classification(
-    outputs: np.ndarray, mean_output: np.ndarray, subsets: np.ndarray, labels: np.ndarray | None
+    outputs: np.ndarray, subsets: np.ndarray, reading: Reading, labels: np.ndarray | None
 ) -> Points:
-    logits = outputs * [-0.5, 0.5] if outputs.shape[-1] == 1 else outputs
+    logits = reading.logits(outputs)
     normaliser = logsumexp(logits, axis=-1, keepdims=True)
     log_probabilities = logits - normaliser
     probabilities = np.exp(log_probabilities)
-    mean, variance = _moments(probabilities, subsets)
-    mean = mean.clip(0, 1)
-    entropy, confidence = entr(mean).sum(axis=-1), mean.max(axis=-1)
-    own_entropy = _mean(entr(probabilities).sum(axis=-1), subsets)
-    points = {
-        "probability_variance": variance,
-        "mutual_information": np.maximum(entropy - own_entropy, 0),
-        "entropy": entropy,
-        "max_probability": 1 - confidence,
-        "energy": -_mean(normaliser[..., 0], subsets),
-    }
-    if labels is None:
+    points = _log_scores(log_probabilities, probabilities.sum(axis=0).argmax(axis=-1), subsets)
+    if reading.output_type in ("logits", "raw"):  # anything normalised has the energy 0
+        points["energy"] = -_mean(normaliser[..., 0], subsets)
+    if labels is None or reading.output_type == "raw":
         return points
+    mean = _mean(probabilities, subsets).clip(0, 1)
     # In logarithms, since a confident mistake has a probability below the smallest float.
     of_label = log_probabilities[:, np.arange(len(labels)), labels]
     summed = logsumexp(np.where(subsets[..., None], of_label, -np.inf), axis=1)
     return points | {
-        "correct": predicted_labels(mean_output) == labels,
         "surprise": np.log(subsets.sum(axis=1, keepdims=True)) - summed,
         "brier": np.square(mean - (labels[:, None] == np.arange(mean.shape[-1]))).sum(axis=-1),
-        "confidence": confidence,
+        "confidence": mean.max(axis=-1),
         "likeliest_correct": mean.round(TIE_DECIMALS).argmax(axis=-1) == labels,
+    }
+
+
+def _log_scores(log_probabilities: np.ndarray, top: np.ndarray, subsets: np.ndarray) -> Points:
+    """Return the logarithm of each score of the probabilities, at any size of the logits.
+
+    The probability of a point's `top` class rounds to 1, so only the other classes are used. They
+    are held in a `unit` for each point, the largest of them, so that they do not underflow.
+    """
+    is_top = top[:, None] == np.arange(log_probabilities.shape[-1])
+    log_others = np.where(is_top, -np.inf, log_probabilities)
+    log_unit = log_others.max(axis=(0, 2))
+    unit, others = np.exp(log_unit), np.exp(log_others - log_unit[:, None])
+
+    def entropy_but_unit(others: np.ndarray) -> np.ndarray:
+        """Return `entropy / unit + rest · log(unit)`, where `rest` is the sum of `others`."""
+        rest = others.sum(axis=-1)
+        share = np.clip(rest * unit, np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+        return entr(others).sum(axis=-1) - rest * (1 - share) * np.log1p(-share) / share
+
+    def log(values: np.ndarray, units: int = 1) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.maximum(np.log(np.maximum(values, 0)) + units * log_unit, LOG_ZERO)
+
+    mean, variance = _moments(others, subsets)
+    rest, entropy = mean.sum(axis=-1), entropy_but_unit(mean)
+    top_variance = _moments(others.sum(axis=-1, keepdims=True), subsets)[1]
+    # In a subset of the members, another class may be the likeliest.
+    but_runner_up = log(1 - unit * mean.max(axis=-1), units=0)
+    return {
+        "probability_variance": log(variance + top_variance, units=2),
+        "mutual_information": log(entropy - _mean(entropy_but_unit(others), subsets)),
+        "entropy": log(entropy - rest * log_unit),
+        "max_probability": np.minimum(log(rest), but_runner_up),
     }
 
 

@@ -1,18 +1,18 @@
 """A deep ensemble of any variant and regime, for any module."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from ntkvar.adapters.calling import as_examples, count_outputs, plain_autograd, stream
+from ntkvar.adapters.calling import as_inputs, count_outputs, plain_autograd, stream
 from ntkvar.adapters.factory import ModelFactory
-from ntkvar.adapters.inputs import Bundle, column_names, with_columns
+from ntkvar.adapters.inputs import Bundle, as_tensor, column_names, with_columns
 from ntkvar.adapters.loaders import is_loader
 from ntkvar.config.base import Count, Integer, Positive, Settings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training, Variant
@@ -26,6 +26,8 @@ from ntkvar.training.functions import Member, predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.serialise import pack_members, unpack_members
 from ntkvar.training.targets import held_out_targets
+
+Scaling = list[list[float]] | Literal["per_image"]
 
 
 class _Design(Settings):
@@ -66,7 +68,8 @@ class Ensemble:
         columns: after `fit` on a DataFrame, its names, by which a later one is matched.
         classes: after `fit`, the label of each output, or the two labels of a single output's
             negative and positive values; None for regression.
-        scaling: from `load_ensemble`, the shift and the divisor of each channel of the inputs.
+        scaling: from `load_ensemble`, the shift and the divisor of each channel of the inputs, or
+            `per_image`.
         temperature: after `calibrate` on classes, the further divisor of all members' logits.
 
     Example:
@@ -103,7 +106,7 @@ class Ensemble:
         self.members: list[Member] = []
         self.classes: np.ndarray | None = None
         self.columns: list[str] | None = None
-        self.scaling: list[list[float]] | None = None
+        self.scaling: Scaling | None = None
         self.temperature: float | None = None
         self._conformal: Conformal | None = None
 
@@ -128,17 +131,15 @@ class Ensemble:
         return self.classes is not None or self.training.loss == "cross_entropy"
 
     @property
+    def has_probabilities(self) -> bool:
+        """Whether its softmax is meaningful. Version 0.1 saved no temperatures under `mse`."""
+        is_fitted = self.temperature or all(fit.temperature for fit in self.fits)
+        return self.is_classifier and bool(is_fitted or self.training.loss == "cross_entropy")
+
+    @property
     def temperatures(self) -> list[float]:
         """What each member's outputs are divided by, to become the logits of `predict_proba`."""
-        own = [fit.temperature for fit in self.fits]
-        if self.training.loss == "mse" and not self.temperature and None in own:
-            warnings.warn(
-                "This ensemble was saved without temperatures, so its probabilities only rank the "
-                "classes. Call calibrate(x, y) on held-out points to make them meaningful.",
-                ResultWarning,
-                stacklevel=3,
-            )
-        return [(temperature or 1.0) * (self.temperature or 1.0) for temperature in own]
+        return [(fit.temperature or 1.0) * (self.temperature or 1.0) for fit in self.fits]
 
     @property
     def fits(self) -> list[Fit]:
@@ -187,9 +188,12 @@ class Ensemble:
         For classes this fits one temperature, which `predict_proba` and `evaluate_ensemble` then
         use. For a regression it prepares `predict_interval`. No member's outputs change.
         """
-        model = self._fitted_members()[0].terms[0].model
-        inputs, y = as_examples(with_columns(x, self.columns, "x"), y, model)
-        outputs = self.predict_members(inputs)
+        if y is None and not is_loader(x):
+            raise InputError("y is missing, and x is no Dataset or DataLoader that could hold it.")
+        parts, held = zip(*self.batch_outputs(x, with_targets=y is None), strict=True)
+        outputs = torch.cat(parts, dim=1)
+        if y is None:
+            y = torch.cat(held) if isinstance(held[0], Tensor) else np.concatenate(held)
         members, points, width = outputs.shape
         targets = held_out_targets(y, points, width, self.classes, self.training)
         if self.is_classifier:
@@ -218,6 +222,13 @@ class Ensemble:
         self._fitted_members()
         if not self.is_classifier:
             raise InputError("predict_proba needs classes, and the ensemble fitted real targets.")
+        if not self.has_probabilities:
+            warnings.warn(
+                "This ensemble was saved without temperatures, so its probabilities only rank the "
+                "classes. Call calibrate(x, y) on held-out points to make them meaningful.",
+                ResultWarning,
+                stacklevel=2,
+            )
         temperatures = self.temperatures
 
         def probabilities(outputs: Tensor) -> Tensor:
@@ -252,6 +263,23 @@ class Ensemble:
         if self.design.size < 2:
             raise InputError("A variance needs a size of at least 2.")
         return self._predict(x, lambda outputs: outputs.var(dim=0).sum(dim=1))
+
+    def batch_outputs(
+        self, x: Any, name: str = "x", *, with_targets: bool = False
+    ) -> Iterator[tuple[Tensor, Any]]:
+        """Yield the members' `(size, n, C)` outputs on each batch, with its targets or None."""
+        model = self._fitted_members()[0].terms[0].model
+        x = with_columns(x, self.columns, name)
+        if self.scaling and not is_loader(x):  # before the cast, which rounds large values
+            x = _scaled(as_tensor(x, name), self.scaling, name)
+        for whole, targets in stream(x, model, name, with_targets=with_targets):
+            if self.scaling and is_loader(x):
+                whole = as_inputs(_scaled(as_tensor(whole, name), self.scaling, name), model)
+            count_outputs(model, whole)
+            for batch in whole.split(len(whole) if is_loader(x) else self.members[0].chunk):
+                with repeatable(self.device):
+                    outputs = predict_together(self.members, batch)
+                yield outputs, targets
 
     @plain_autograd()
     def save(self, path: StrPath) -> None:
@@ -305,21 +333,25 @@ class Ensemble:
     @plain_autograd()
     def _predict(self, x: Any, summarise: Callable[[Tensor], Tensor], axis: int = 0) -> Any:
         """Summarise the members' outputs on each batch, and join the results along `axis`."""
-        model, parts = self._fitted_members()[0].terms[0].model, []
-        with repeatable(self.device):
-            for inputs, _ in stream(with_columns(x, self.columns, "x"), model):
-                count_outputs(model, inputs)
-                scaled = _scaled(inputs, self.scaling) if self.scaling else inputs
-                parts.append(_beside(x, summarise(predict_together(self.members, scaled))))
+        parts = [_beside(x, summarise(outputs)) for outputs, _ in self.batch_outputs(x)]
         result = torch.cat(parts, dim=axis)
         return result if is_loader(x) or _first_tensor(x) is not None else result.numpy()
 
 
-def _scaled(x: Any, scaling: list[list[float]]) -> Tensor:
-    shift, divisor = x.new_tensor(scaling, dtype=torch.float64).T.reshape(
-        2, -1, *[1] * (x.ndim - 2)
-    )
-    return ((x - shift) / divisor).to(x.dtype)
+def _scaled(x: Tensor, scaling: Scaling, name: str) -> Tensor:
+    """Standardise inputs in float64, as the workflow did its training points."""
+    if scaling == "per_image":
+        flat = x.reshape(len(x), -1).double()
+        deviation, mean = torch.std_mean(flat, dim=1, correction=0, keepdim=True)
+        varies = flat.amax(dim=1, keepdim=True) > flat.amin(dim=1, keepdim=True)
+        return ((flat - mean) / deviation.where(varies, 1)).reshape(x.shape)
+    if len(scaling) > 1 and x.shape[1:2] != (len(scaling),):
+        raise InputError(
+            f"{name} has the shape {tuple(x.shape)}, and needs {len(scaling)} channels or columns."
+        )
+    pairs = torch.tensor(scaling, dtype=torch.float64, device=x.device)
+    shift, divisor = pairs.T.reshape(2, -1, *[1] * (x.ndim - 2))
+    return (x - shift) / divisor
 
 
 def _first_tensor(x: Any) -> Tensor | None:

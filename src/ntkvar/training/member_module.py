@@ -9,14 +9,13 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from ntkvar.adapters.calling import as_inputs, evaluation_mode, logits_of, plain_autograd
-from ntkvar.adapters.check import check_model
+from ntkvar.adapters.check import check_model, check_training
 from ntkvar.adapters.draws import (
     draw_model,
     freeze_statistics,
     new_batch_norms,
     set_mode,
     training_copy,
-    warn_frozen_batchnorm,
 )
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.frozen import hold_once
@@ -70,7 +69,6 @@ def make_member(
     with plain_autograd():
         start = draw_model(make_model, design.seed, *draws.start, keeps_half=True)
         require_random_factory(make_model)
-        warn_frozen_batchnorm(start)
         network, initial = training_copy(start), None
         if draws.initial and not draws.cancels:
             initial = draw_model(make_model, design.seed, *draws.initial, keeps_half=True)
@@ -134,6 +132,7 @@ class MemberModule(nn.Module):
         for model in (self.network, *self._fixed()):
             with evaluation_mode(model):
                 freeze_statistics(model, x)
+        check_training(self.network, x)
         self._state.is_checked, self._state.lacks_statistics = True, False
 
     def _fixed(self) -> list[nn.Module]:

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor, nn
 
 from ntkvar.adapters.calling import as_examples, chunk_points, plain_autograd
-from ntkvar.adapters.check import check_model
-from ntkvar.adapters.draws import draw_model, freeze_statistics, warn_frozen_batchnorm
+from ntkvar.adapters.check import check_model, check_training
+from ntkvar.adapters.draws import draw_model, freeze_statistics
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Inputs
@@ -43,6 +43,7 @@ from ntkvar.training.linearised import fit_by_steps, fit_without_steps
 from ntkvar.training.networks import block_size, train_block
 from ntkvar.training.objective import Objective
 from ntkvar.training.optimisers import ADAM_RATE
+from ntkvar.training.output_range import require_reachable
 from ntkvar.training.probe import Probe
 from ntkvar.training.targets import Targets, class_probabilities, default_stop_loss, is_underfit
 from ntkvar.training.variants import SHARED, Stream, recipe
@@ -117,6 +118,7 @@ class MemberTrainer:
         self._latest: dict[Stream, Linearisation] = {}
         self._top_eigenvalues: dict[int, float] = {}
         self._targets: dict[Hashable, Targets] = {}
+        self._checked: set[Training] = set()
 
     def targets(self, training: Training) -> Targets:
         """Return the targets as the loss of `training` sees them."""
@@ -182,8 +184,10 @@ class MemberTrainer:
             raise InputError(f"converged is for the regime lin, not {regime}.")
         if "lin" in regime:
             require_linearisation(self.shared.model, self.x)
-        else:
-            warn_frozen_batchnorm(self.shared.model)
+        elif training not in self._checked:
+            check_training(self.shared.model, self.x)
+            require_reachable(self.shared.model, self.x, self.targets(training), training)
+            self._checked.add(training)
         if _needs_no_steps(regime, training):
             return self._without_steps(block)
         plans = {one: self._plan(one, regime) for one in block}

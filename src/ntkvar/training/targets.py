@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from ntkvar.adapters.inputs import as_tensor
+from ntkvar.adapters.inputs import as_array, as_tensor
 from ntkvar.config.training import Training
 from ntkvar.errors import InputError
 
@@ -170,8 +170,9 @@ def _as_rows(y: Any, n_points: int) -> np.ndarray:
     values = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
     if values.shape[:1] != (n_points,):
         raise InputError(f"x has {n_points:,} points, but y has shape {values.shape}.")
-    if values.dtype.kind == "O":
-        values = _without_objects(values)
+    if values.dtype.kind == "O":  # a table of several nullable or mixed types, or one of labels
+        is_table = values.size > n_points
+        values = as_array(values, "y") if is_table else _without_objects(values)
     if values.dtype.kind in "biuf":
         as_tensor(values, "y")
     return values.reshape(n_points, -1)

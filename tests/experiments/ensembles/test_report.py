@@ -14,14 +14,14 @@ from ntkvar.errors import DataError, InputError
 from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.predictions import evaluate_predictions
 from ntkvar.experiments.ensembles.report import significant_cells, write_ensemble_table
-from ntkvar.experiments.ensembles.rows import gather_rows
+from ntkvar.experiments.ensembles.rows import Predictions, gather_rows
 from ntkvar.experiments.ensembles.scores import summarise
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.report.appendix import write_report
 from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv, read_tidy
 from ntkvar.results.notes import describe_all
-from ntkvar.results.predictions import Predictions, load_predictions
+from ntkvar.storage import load_arrays
 from tests.rejudge import rejudge
 
 NAME = "50% <b>_x"
@@ -106,7 +106,7 @@ def test_all_scores_are_written_and_summed_up(folder):
     np.testing.assert_allclose(means[expected.index], expected, rtol=1e-5)
     summary = read_tidy(folder / "mine_summary.csv").set_index(["row", "column"])["mean"]
     assert summary["lin", "auroc/energy"] == means["energy", NAME, "auroc"]
-    assert "are not logits" in load_records(folder)["mine"].tables["mine_summary"]
+    assert load_records(folder)["mine"].conclusions["mine_summary"].kind == "best_score"
 
 
 def test_reliability_bins_add_up_to_the_test_set(folder):
@@ -175,7 +175,7 @@ def test_only_what_may_be_the_best_is_bold():
     ]
     summary = summarise(gather_rows(table, stream)[0])
     assert summary.bold == [("lin-c", "auroc/variance"), ("lin-a", "auroc/variance")]
-    assert "ahead of 1 of the other 2" in summary.caption
+    assert [summary.conclusion.values[key] for key in ("ahead_of", "others")] == [1, 2]
 
 
 def test_regression_without_outliers_and_with_a_wrong_score(tmp_path):
@@ -195,7 +195,15 @@ def test_predictions_of_the_first_release_give_the_table_that_it_wrote(tmp_path)
     table = EnsembleTable.parse(
         {"model": PAPER["model"], "data": data, "variants": ["plain"], "members": 3}
     )
-    stream = load_predictions(released / "predictions.npz")
+    arrays, header = load_arrays(released / "predictions.npz")
+    stream = [
+        Predictions(
+            **member | {"ood": {"svhn": arrays[f"{k}/ood/0"]}},
+            test=arrays[f"{k}/test"],
+            targets=arrays[f"{k}/targets"],
+        )
+        for k, member in enumerate(header["members"])
+    ]
     write_ensemble_table(tmp_path / "table", table, None, stream, NAMES)
     assert (tmp_path / "table.csv").read_bytes() == (released / "table.csv").read_bytes()
 

@@ -1,5 +1,6 @@
-"""Wrote the files beside it, with the library of commit 09d09e0 on the path."""
+"""Wrote the files beside it: `python write.py FOLDER`, with the library of that commit."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import nn
 from ntkvar import Ensemble
 
 X = np.random.default_rng(0).normal(size=(6, 2))
-CASES = [("a", "sgd"), ("i", "lin")]
+CASES = [("a", "sgd", list("abab")), ("i", "lin", list("abab")), ("d", "gd", 10 + 3 * X[:4])]
 
 
 def make_model():
@@ -16,8 +17,8 @@ def make_model():
 
 
 if __name__ == "__main__":
-    for variant, regime in CASES:
-        ensemble = Ensemble(make_model, variant, regime, 2, epochs=5).fit(X[:4], list("abab"))
-        path = Path(__file__).with_name(f"{variant}_{regime}")
+    for variant, regime, y in CASES:
+        ensemble = Ensemble(make_model, variant, regime, 2, epochs=5).fit(X[:4], y)
+        path = Path(sys.argv[1], f"{variant}_{regime}")
         ensemble.save(path.with_suffix(".npz"))
         np.savetxt(path.with_suffix(".txt"), ensemble.predict_members(X).reshape(2, -1), "%.8g")

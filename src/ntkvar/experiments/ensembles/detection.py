@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import roc_curve
 
-from ntkvar.evaluation.metrics import pooled
+from ntkvar.evaluation.curves import FALSE_POSITIVE_RATES, true_positive_rates
 from ntkvar.evaluation.points import SCORES
 from ntkvar.experiments.ensembles.rows import Row
+from ntkvar.plot.evaluation import roc
 from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
 
 MAX_BINS = 40
-FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2  # dense where the curves bend
 ROWS_ACROSS = 3
 ROW_INCHES, LEGEND_INCHES = 1.5, 0.3
 TEST_SET = ""
@@ -32,6 +31,8 @@ def detection_curves(rows: Mapping[str, Row]) -> pd.DataFrame:
         score = first.score
         inside, outside = first.test[score], {name: p[score] for name, p in first.ood.items()}
         shown = {TEST_SET: inside} | outside
+        if SCORES[score].is_logarithm:
+            shown = {name: np.exp(values) for name, values in shown.items()}
         if SCORES[score].of_disagreement:
             shown = {name: np.log10(np.maximum(v, 1e-30)) for name, v in shown.items()}
         low, high = np.quantile(np.concatenate(list(shown.values())), [0.001, 0.999])
@@ -41,9 +42,8 @@ def detection_curves(rows: Mapping[str, Row]) -> pd.DataFrame:
             centres = (edges[:-1] + edges[1:]) / 2
             curves.append((row, "histogram", name, centres, counts / len(values)))
         for name, values in outside.items():
-            false, true, _ = roc_curve(*pooled(inside, values))
-            rates = FALSE_POSITIVE_RATES
-            curves.append((row, "roc", name, rates, np.interp(rates, false, true)))
+            rates = true_positive_rates(inside, values)
+            curves.append((row, "roc", name, FALSE_POSITIVE_RATES, rates))
     frame = pd.DataFrame(curves, columns=["row", "curve", "set", "x", "y"])
     return frame.explode(["x", "y"], ignore_index=True).astype({"x": float, "y": float})
 
@@ -68,21 +68,24 @@ def detection_figure(
     for unused in grid.flat[len(panels) :]:
         unused.remove()
     lines = {}
-    for (row, kind, name), points in curves.groupby(["row", "curve", "set"], sort=False):
-        style = series_style(sets.index(str(name)) - 1) | {"marker": ""}
-        if name == TEST_SET:
-            style = {"color": GUIDE_COLOUR, "linewidth": 2.0}
-        drawstyle = "steps-mid" if kind == "histogram" else "default"
-        axes = panels[str(row), str(kind)]
-        (lines[str(name)],) = axes.plot(points["x"], points["y"], drawstyle=drawstyle, **style)
     for (row, kind), axes in panels.items():
-        if kind == "histogram":
-            score = (scores or {}).get(row, "variance")
-            axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
-            axes.set_xticks(_outer_ticks(*axes.get_xlim()))
-        else:
+        panel = curves[(curves["row"] == row) & (curves["curve"] == kind)]
+        if kind == "roc":
+            if len(panel):
+                roc(panel, axes, order=sets[1:], legend=False)
             axes.set(xlabel="FPR", xticks=[0, 1], yticks=[0, 1], ylim=(-0.05, 1.05))
             axes.set_ylabel("TPR", labelpad=-6)
+            continue
+        for name, points in panel.groupby("set", sort=False):
+            style = series_style(sets.index(str(name)) - 1) | {"marker": ""}
+            if name == TEST_SET:
+                style = {"color": GUIDE_COLOUR, "linewidth": 2.0}
+            (lines[str(name)],) = axes.plot(
+                points["x"], points["y"], drawstyle="steps-mid", **style
+            )
+        score = (scores or {}).get(row, "variance")
+        axes.set(title=literal(row), xlabel=_axis_label(score), yticks=[])
+        axes.set_xticks(_outer_ticks(*axes.get_xlim()))
     labels = [literal(titles[name]) if name != TEST_SET else "test set" for name in lines]
     figure.legend(list(lines.values()), labels, loc="lower center", ncols=min(len(sets), 6))
     return figure

@@ -16,11 +16,10 @@ from ntkvar.experiments.ensembles.detection import detection_curves, detection_f
 from ntkvar.experiments.ensembles.evidence import judge_rows, write_evidence
 from ntkvar.experiments.ensembles.reliability import (
     RELIABILITY_CAPTION,
-    SQUARED_ERROR_CAVEAT,
     reliability_curves,
     reliability_figure,
 )
-from ntkvar.experiments.ensembles.rows import Row, Values, gather_rows, predictions_of
+from ntkvar.experiments.ensembles.rows import Predictions, Row, Values, gather_rows, predictions_of
 from ntkvar.experiments.ensembles.scores import (
     SCORES_CAPTION,
     SUMMARY_LABELS,
@@ -34,7 +33,6 @@ from ntkvar.plot.style import save_figure
 from ntkvar.report.outputs import Outputs
 from ntkvar.report.reductions import label_run
 from ntkvar.results.frames import TIDY_COLUMNS, write_csv
-from ntkvar.results.predictions import Predictions
 from ntkvar.results.record import Record
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.finished import ExperimentResults
@@ -70,8 +68,7 @@ def write_ensemble_table(
     rows, data_notes = gather_rows(table, members)
     cells = _cells(table, {name: row.ensembles for name, row in rows.items()})
     tidy, summary = cells[list(TIDY_COLUMNS)], summarise(rows)
-    caveat = _squared_error_caveat(table, rows)
-    shown_summary = {f"{stem.name}_summary": summary.caption + caveat} if len(summary.tidy) else {}
+    shown_summary = {f"{stem.name}_summary": summary.caption} if len(summary.tidy) else {}
     skipped = tidy.loc[(tidy["n"] == 0) & tidy["column"].isin(names), ["row", "column"]].values
     record = Record(
         name=stem.name,
@@ -84,10 +81,11 @@ def write_ensemble_table(
             *data_notes,
         ],
         tables={stem.name: "", **shown_summary},
+        conclusions={f"{stem.name}_summary": summary.conclusion} if summary.conclusion else {},
         figures={
             f"{stem.name}_detection": _DETECTION_CAPTION,
             f"{stem.name}_scores": SCORES_CAPTION,
-            f"{stem.name}_reliability": RELIABILITY_CAPTION + caveat,
+            f"{stem.name}_reliability": RELIABILITY_CAPTION,
         },
         labels=_LABELS | {name: label for name, (_, label) in names.items()},
         bold=significant_cells(table, tidy) + summary.bold,
@@ -186,16 +184,6 @@ def _errors(cells: pd.DataFrame) -> dict[str, dict[str, float]]:
     for row, column, error in cells[["row", "column", "error"]].dropna().itertuples(index=False):
         errors.setdefault(row, {})[column] = float(f"{error:.3g}")
     return errors
-
-
-def _squared_error_caveat(table: EnsembleTable, rows: Mapping[str, Row]) -> str:
-    keys = dict.fromkeys(
-        key
-        for row, (key, _) in table.rows().items()
-        if "confidence" in rows[row].test and table.regimes[key].training.loss == "mse"
-    )
-    whose = "these members" if len(keys) == len(table.regimes) else f"the {', '.join(keys)} rows"
-    return SQUARED_ERROR_CAVEAT.format(whose) if keys else ""
 
 
 def _row_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> Iterator[Note]:

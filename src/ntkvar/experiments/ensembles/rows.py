@@ -1,7 +1,7 @@
 """From a stream of members' predictions to what is measured of each row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,12 +11,32 @@ import numpy as np
 from ntkvar.errors import DataError, InputError
 from ntkvar.evaluation.measure import Key, measure
 from ntkvar.evaluation.points import Points, describe_points
+from ntkvar.evaluation.reading import Reading, Statement
 from ntkvar.evaluation.sampling import Sampled, jackknife_subsets
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.notes import Note
 from ntkvar.results.measurements import Measurement
-from ntkvar.results.predictions import Predictions
 
 Values = dict[Key, Sampled]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One member's outputs, each `(points, outputs)`, and what a reader should know of them."""
+
+    row: str
+    repeat: int
+    index: int
+    test: np.ndarray
+    ood: dict[str, np.ndarray]
+    targets: np.ndarray
+    """Labels `(points,)` or values `(points, outputs)` of the test set."""
+    converged: bool
+    jitter: float
+    stand_in: bool
+    notes: list[Note]
+    temperature: float | None = 1.0
+    """What turns a classifier's outputs into logits. Version 0.1 stored none under `mse`."""
 
 
 @dataclass
@@ -54,21 +74,22 @@ def predictions_of(
             jitter=result.details["jitter"],
             stand_in=result.stand_in,
             notes=[*result.data_notes, *result.remarks],
+            temperature=result.details.get("temperature") if spec.training.loss == "mse" else 1.0,
         )
 
 
 def gather_rows(
     table: EnsembleTable, members: Iterable[Predictions]
-) -> tuple[dict[str, Row], list[str]]:
+) -> tuple[dict[str, Row], list[Note]]:
     """Return each row, and the notes on the data.
 
     Members arrive in any order and a jackknife needs a whole ensemble, so they wait on disk:
     a table's predictions can be larger than the memory.
     """
     rows = {name: Row(score) for name, score in table.scores().items()}
-    notes: dict[str, None] = {}
+    notes: dict[Note, None] = {}
     missing = Counter((s.row, s.repeat, s.index) for s in table.units().values())
-    waiting: dict[tuple[int, str], dict[int, Path]] = defaultdict(dict)
+    waiting: dict[tuple[int, str], dict[int, tuple[Path, float | None]]] = defaultdict(dict)
     sets: dict[str, tuple[np.ndarray, list[str]]] = {}
     with TemporaryDirectory() as scratch:
         for number, member in enumerate(members):
@@ -81,18 +102,21 @@ def gather_rows(
                 raise InputError(
                     f"The score {row.score} needs class labels; in regression, use variance."
                 )
-            path = waiting[member.repeat, member.row][member.index] = Path(scratch, f"{number}.npz")
+            path = Path(scratch, f"{number}.npz")
+            waiting[member.repeat, member.row][member.index] = path, member.temperature
             np.savez(path, member.test, *member.ood.values())
             sets[member.row] = member.targets, list(member.ood)
             row.unconverged += not member.converged
             row.jitter = max(row.jitter, member.jitter)
             row.stand_in |= member.stand_in
-            notes |= dict.fromkeys(member.notes)
+            notes |= dict.fromkeys(note.on(member.row) for note in member.notes)
+            if member.targets.ndim == 1 and member.temperature is None:
+                notes[Note.of("no_temperature").on(member.row)] = None
         for name, _, index in missing:
             raise DataError(f"The predictions of member {index} of {name} are missing.")
-        for (repeat, name), paths in sorted(waiting.items()):
-            files = [paths[index] for index in sorted(paths)]
-            _add_ensemble(rows[name], table, name, repeat, files, *sets[name])
+        for (repeat, name), stored in sorted(waiting.items()):
+            files, temperatures = zip(*(stored[index] for index in sorted(stored)), strict=True)
+            _add_ensemble(rows[name], table, name, repeat, files, temperatures, *sets[name])
     return rows, list(notes)
 
 
@@ -106,7 +130,8 @@ def _add_ensemble(
     table: EnsembleTable,
     name: str,
     repeat: int,
-    files: list[Path],
+    files: Sequence[Path],
+    temperatures: Sequence[float | None],
     targets: np.ndarray,
     ood_names: list[str],
 ) -> None:
@@ -114,11 +139,22 @@ def _add_ensemble(
     subsets = np.vstack(
         [jackknife_subsets(len(files)), np.arange(len(files)) < smallest_size(table)]
     )
-    classify = targets.ndim == 1
-    test, *ood = (
-        describe_points(_stack(files, at), subsets, classify, None if at else targets)
-        for at in range(1 + len(ood_names))
-    )
+    outputs = _stack(files, 0)
+    if targets.ndim > 1:
+        reading = Reading(None)
+    elif None in temperatures:
+        reading = Reading("raw")
+    else:
+        divisors = tuple(filter(None, temperatures))
+        reading = Reading.of(outputs, targets, Statement(output_type="logits"), divisors)
+    test = describe_points(outputs, subsets, reading, targets)
+    del outputs  # one set at a time is in memory
+    if row.score not in test:
+        raise InputError(
+            f"The members of {name} give log-probabilities, which have no {row.score}. Choose "
+            "another score, or end the model before its softmax."
+        )
+    ood = [describe_points(_stack(files, 1 + at), subsets, reading) for at in range(len(ood_names))]
 
     def take(which: int | slice) -> tuple[Points, dict[str, Points]]:
         first, *rest = ({k: v[which] for k, v in points.items()} for points in (test, *ood))
@@ -134,7 +170,7 @@ def _add_ensemble(
         row.test, row.ood = take(0)
 
 
-def _stack(files: list[Path], position: int) -> np.ndarray:
+def _stack(files: Sequence[Path], position: int) -> np.ndarray:
     def read(path: Path) -> np.ndarray:
         with np.load(path) as arrays:
             return arrays[f"arr_{position}"]

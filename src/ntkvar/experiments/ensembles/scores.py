@@ -14,6 +14,7 @@ from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES
 from ntkvar.evaluation.sampling import Sampled, mean_of, mean_of_repeats
 from ntkvar.experiments.ensembles.rows import Row
+from ntkvar.notes import Note
 from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
 from ntkvar.results.frames import TIDY_COLUMNS
 
@@ -41,6 +42,8 @@ class Summary:
     tidy: pd.DataFrame
     """`std` is the standard error."""
     caption: str
+    conclusion: Note | None
+    """Which row and score are the best."""
     bold: list[tuple[str, str]]
 
 
@@ -49,7 +52,7 @@ def scores_frame(rows: Mapping[str, Row]) -> pd.DataFrame:
     lines = []
     for name, row in rows.items():
         for key in row.ensembles[0]:
-            repeats = [values[key] for values in row.ensembles]
+            repeats = [values[key] for values in row.ensembles if key in values]
             mean = mean_of_repeats(repeats)
             std = np.std([r.value for r in repeats], ddof=1) if len(repeats) > 1 else math.nan
             lines.append((name, *key, mean.value, std, len(repeats), mean.error))
@@ -66,32 +69,27 @@ def summarise(rows: Mapping[str, Row]) -> Summary:
         (name, column): mean_of_repeats([mean_of([e[key] for key in keys]) for e in row.ensembles])
         for name, row in rows.items()
         for column, keys in columns.items()
-        if keys and keys[0] in row.ensembles[0]
+        if keys and all(keys[0] in ensemble for ensemble in row.ensembles)
     }
     lines = [(*at, c.value, c.error, len(rows[at[0]].ensembles)) for at, c in cells.items()]
     aurocs = {at: cell for at, cell in cells.items() if at[1].startswith("auroc/")}
-    finding, bold = _rank(aurocs) if len(aurocs) > 1 else ("", [])
-    return Summary(
-        pd.DataFrame(lines, columns=list(TIDY_COLUMNS)), _SUMMARY_CAPTION + finding, bold
-    )
+    conclusion, bold = _rank(aurocs) if len(aurocs) > 1 else (None, [])
+    tidy = pd.DataFrame(lines, columns=list(TIDY_COLUMNS))
+    return Summary(tidy, _SUMMARY_CAPTION, conclusion, bold)
 
 
-def _rank(aurocs: Mapping[tuple[str, str], Sampled]) -> tuple[str, list[tuple[str, str]]]:
-    """Return a sentence on the best, and the cells that may be the best (Gupta's selection)."""
+def _rank(aurocs: Mapping[tuple[str, str], Sampled]) -> tuple[Note, list[tuple[str, str]]]:
+    """Return a note on the best, and the cells that may be the best (Gupta's selection)."""
     row, column = best = max(aurocs, key=lambda at: aurocs[at].value)
-    sentence = f" The highest is {row} with {SUMMARY_LABELS[column]}."
+    highest = {"row": row, "score": SUMMARY_LABELS[column]}
     gaps = {at: aurocs[best] - cell for at, cell in aurocs.items()}
     if any(math.isnan(gap.error) for gap in gaps.values()):
-        return sentence + " To tell that from noise takes three members, or two repeats.", []
+        return Note.of("best_score", **highest), []
     # The best was picked from many, so the level is shared among its comparisons.
     allowed = norm.isf((1 - LEVEL) / (len(aurocs) - 1))
     rivals = [at for at, gap in gaps.items() if gap.value <= allowed * gap.error]
-    return (
-        f"{sentence} It is ahead of {len(aurocs) - len(rivals)} of the other {len(aurocs) - 1} "
-        f"AUROCs by more than noise (paired on the same points, {LEVEL:.0%} over all comparisons); "
-        "unless the table is reduced, those that it is not ahead of are in bold with it.",
-        rivals,
-    )
+    lead = {"ahead_of": len(aurocs) - len(rivals), "others": len(aurocs) - 1, "level": LEVEL}
+    return Note.of("best_score", **highest, **lead), rivals
 
 
 def scores_figure(scores: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
