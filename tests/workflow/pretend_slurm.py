@@ -1,6 +1,6 @@
 """Slurm's commands for a made-up site, chosen by the name that this file is called by.
 
-A job runs nothing: it leaves empty files for its outputs, and ends in the site's next state.
+A job runs nothing: it leaves empty listings as its outputs, and ends in the site's next state.
 """
 
 import json
@@ -28,7 +28,7 @@ def sbatch():
     state = [*SITE.get("states", []), *["COMPLETED"] * number][number - 1]
     for output in map(Path, SITE["outputs"] if state == "COMPLETED" else []):
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.touch()
+        output.write_text("{}")
     words = [word for word in WORDS if not word.startswith("--wrap")]
     job = {"number": number, "state": state, "cluster": cluster, "words": words}
     (FOLDER / f"job-{number}.json").write_text(json.dumps(job))

@@ -38,11 +38,12 @@ def site(tmp_path, monkeypatch):
 
 
 @pytest.mark.workflow
-def test_a_second_cluster_that_takes_only_gres_and_cancels_a_preempted_job(site, fresh):
+def test_a_second_cluster_that_takes_only_gres_and_cancels_a_job_twice(site, fresh):
     (job,) = (job for job in fresh.plan("table6").jobs if job.rule == "train_members")
     stem = f"train_members/table6-0.{job.wildcards['key']}"
-    outputs = [f"results/cpu/jobs/{stem}.npz", f"results/cpu/benchmarks/{stem}.tsv"]
-    folder = site(rejects_gpus=True, states=["PREEMPTED"], outputs=outputs)
+    outputs = [f"results/cpu/jobs/{stem}.json", f"results/cpu/benchmarks/{stem}.tsv"]
+    ends = ["PREEMPTED", "CANCELLED by 1234"]
+    folder = site(rejects_gpus=True, states=ends, outputs=outputs)
     resources = {"clusters": "second", "gres": "gpu:a100:1", "slurm_partition": "gpu"}
     (fresh.folder / "site").mkdir()
     (fresh.folder / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": resources}))
@@ -51,7 +52,7 @@ def test_a_second_cluster_that_takes_only_gres_and_cancels_a_preempted_job(site,
     fresh.launcher = ["timeout", "240"]
     fresh.run(outputs[0], *profiles, *hurry, cores=None)
     jobs = [json.loads(path.read_text()) for path in sorted(folder.glob("job-*.json"))]
-    assert [job["state"] for job in jobs] == ["PREEMPTED", "COMPLETED"]
+    assert [job["state"] for job in jobs] == [*ends, "COMPLETED"]
     for job in jobs:
         assert job["cluster"] == "second"
         assert {"--gres=gpu:a100:1", "--requeue"} <= set(job["words"])
