@@ -13,8 +13,8 @@ import numpy as np
 
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.files import check_own_size, file_md5, reading
-from ntkvar.data.labels import read_targets, to_float32, to_float32_columns
-from ntkvar.data.pixels import can_conform, conform, scale_note, to_float
+from ntkvar.data.labels import read_targets, to_float32_columns
+from ntkvar.data.pixels import can_conform, conform, scale_pixels, to_float
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
 from ntkvar.notes import Note
@@ -23,7 +23,6 @@ SUFFIXES = (".npz", ".npy")
 _INPUT_WORDS = ("images", "inputs", "x", "data", "features", "image", "arr_0")
 _TARGET_WORDS = ("labels", "targets", "y", "label", "target", "arr_1")
 _CHANNEL_COUNTS = (1, 3, 4)
-_BEYOND_UNIT_SCALE = 32  # Neither pixels in [0, 1] nor standardised ones come near this.
 
 Described = tuple[np.ndarray, str]
 """An array, and what an error calls it."""
@@ -129,7 +128,7 @@ def _as_inputs(stored: Dataset, source: DatasetSource, what: str) -> Dataset:
         return replace(stored, inputs=to_float32_columns(features, what))
 
     images = _channels_first(values, source.layout, what)
-    dataset = _scale_pixels(replace(stored, inputs=images), source.white_level, what)
+    dataset = scale_pixels(replace(stored, inputs=images), source.white_level, what)
     if images.shape[1] == 4 and (to_float(dataset.inputs[:, 3]) == 1).all():  # opaque alpha
         dataset = replace(dataset, inputs=dataset.inputs[:, :3])
     own = dataset.inputs.shape[1:]
@@ -155,27 +154,3 @@ def _channels_first(values: np.ndarray, layout: str, what: str) -> np.ndarray:
             )
         layout = "channels_first" if first else "channels_last"
     return values if layout == "channels_first" else values.transpose(0, 3, 1, 2)
-
-
-def _scale_pixels(dataset: Dataset, stated: float | None, what: str) -> Dataset:
-    """Return bytes wherever that loses nothing, so that every way to store them reads alike."""
-    if dataset.inputs.dtype == np.uint8:
-        return dataset
-    floats = to_float32(dataset.inputs, what)
-    white = stated or _usual_white_level(floats, dataset.inputs.dtype)
-    low, high = floats.min(), floats.max()
-    floats /= white
-    as_bytes = (floats * 255).round().clip(0, 255).astype(np.uint8)
-    is_exact = np.abs(floats * 255 - as_bytes).max() < 1e-3
-    is_plain = stated or is_exact or 0 <= low <= high <= 1
-    notes = [] if is_plain else [scale_note(high, white)]
-    dataset = replace(dataset, white_level=white, white_is_inferred=not stated)
-    return replace(dataset, inputs=as_bytes if is_exact else floats, notes=dataset.notes + notes)
-
-
-def _usual_white_level(floats: np.ndarray, stored_as: np.dtype) -> int:
-    if floats.min() < 0 or (high := floats.max()) <= 1:
-        return 1
-    if high > 255:
-        return 65535 if stored_as.name == "uint16" else 1
-    return 255 if high > _BEYOND_UNIT_SCALE or not (floats % 1).any() else 1

@@ -10,7 +10,16 @@ import numpy as np
 from ntkvar.config.base import suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.data.notes import WORDING
-from ntkvar.data.pixels import DARK, can_conform, conform, describe_shape, scale_note, to_float
+from ntkvar.data.pixels import (
+    can_conform,
+    check_pixel_range,
+    check_pixel_scale,
+    conform,
+    describe_shape,
+    is_far,
+    on_scale_of,
+    to_float,
+)
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.tables import match_table
 from ntkvar.errors import DataError, InputError
@@ -19,9 +28,6 @@ from ntkvar.progress import logger
 from ntkvar.seeds import named_rng
 
 _TRANSPOSED_SET = "emnist"
-_SAME_SCALE = 32  # The usual white levels, 1, 255 and 65,535, lie much further apart.
-_NORMALISED_BELOW = -0.25  # Noise or resampling leaves no pixel this far under black.
-_FAR = 3  # a distance from the training values, in units of their range
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ def make_task(
             "`test` to hold out a share of the points, or give another file."
         )
     if not settings.standardise:
-        _check_pixel_scale(train)
+        check_pixel_scale(train)
 
     notes, inputs, targets = [], [], []
     for (name, split), dataset in used.items():
@@ -83,13 +89,13 @@ def make_task(
             targets.append(labels[order])
         else:
             order = _draw(order, name, split, settings)
-        dataset = _on_scale_of(train, dataset)
+        dataset = on_scale_of(train, dataset)
         points = _fit_shape(dataset.inputs[order], shape, name)
         # A table stays in float64 until it is centred, which timestamps need.
         inputs.append(points.astype(np.float64) if train.table else to_float(points))
         found = _notes(dataset, shape)
         if len(shape) == 3:
-            _check_pixel_range(train, inputs[0], dataset, inputs[-1])
+            check_pixel_range(train, inputs[0], dataset, inputs[-1])
         elif name == settings.train and len(shape) == 1:  # Features of an OOD set may lie anywhere.
             found += _out_of_range(inputs[0], inputs[-1], train)
         notes += [note.from_source(name) for note in found]
@@ -123,58 +129,9 @@ def _orient(dataset: Dataset, settings: DataSettings) -> Dataset:
     return replace(dataset, inputs=upright, notes=[*dataset.notes, Note.of("upright")])
 
 
-def _on_scale_of(train: Dataset, dataset: Dataset) -> Dataset:
-    """Let the training images decide an inferred scale, unless the set is plainly on another."""
-    if not dataset.white_is_inferred or dataset.white_level == train.white_level:
-        return dataset
-    peak, train_peak = (to_float(d.inputs.max()[None])[0] * d.white_level for d in (dataset, train))
-    if not train_peak / _SAME_SCALE < peak < train_peak * _SAME_SCALE:
-        return dataset
-    notes = [note for note in dataset.notes if note.kind != "pixel_scale"]
-    inputs = to_float(dataset.inputs) * np.float32(dataset.white_level / train.white_level)
-    notes.append(scale_note(peak, train.white_level))
-    return replace(dataset, inputs=inputs, notes=notes)
-
-
-def _check_pixel_scale(train: Dataset) -> None:
-    """Refuse training images that an inferred white level leaves nearly black, or far too large."""
-    if not train.white_is_inferred:
-        return
-    peak = to_float(train.inputs.max()[None])[0]
-    if peak > _SAME_SCALE or (train.white_level == 65535 and peak < DARK):
-        raise DataError(
-            f"The pixels of '{train.name}' reach {peak * train.white_level:.5g}, which is on no "
-            "usual scale. Set its `white_level`, such as 4095 for 12 bits, or `standardise: true`."
-        )
-
-
-def _is_far(train: np.ndarray, points: np.ndarray, axis: int | None = None) -> np.ndarray:
-    low, high = train.min(axis), train.max(axis)
-    beyond = np.maximum(low - points.min(axis), points.max(axis) - high)
-    return (beyond > _FAR * (high - low)) & (high > low)
-
-
-def _check_pixel_range(
-    train: Dataset, x_train: np.ndarray, dataset: Dataset, x: np.ndarray
-) -> None:
-    """Refuse two sets of images on different scales, unless the user has stated the odd one's."""
-    is_normalised = train.white_is_inferred and x_train.min() < _NORMALISED_BELOW
-    if is_normalised and dataset.inputs.dtype == np.uint8:
-        odd = train
-    elif dataset.white_is_inferred and _is_far(x_train, x):
-        odd = dataset
-    else:
-        return
-    raise DataError(
-        f"The pixels of '{dataset.name}' run from {x.min():.4g} to {x.max():.4g}, and the training "
-        f"images' from {x_train.min():.4g} to {x_train.max():.4g}. Save both on one scale, or "
-        f"set the `white_level` of '{odd.name}', which is 1 to use its pixels as they are."
-    )
-
-
 def _out_of_range(train: np.ndarray, points: np.ndarray, dataset: Dataset) -> list[Note]:
     """Return a note on the first feature in which `points` lie far outside the training points."""
-    for at in np.flatnonzero(_is_far(train, points, axis=0)):
+    for at in np.flatnonzero(is_far(train, points, axis=0)):
         feature = repr(dataset.table["features"][at]) if dataset.table else int(at)
         (low, high), (least, most) = (np.sort(x[:, at])[[0, -1]].tolist() for x in (train, points))
         return [
