@@ -68,7 +68,7 @@ def test_faulty_numbers_become_neither_categories_nor_text(cells, row):
 
 
 def test_case_counts_only_between_two_categories():
-    columns, _ = infer(["gene"], flag=["TRUE", "false", "True"] * 8, gene=["AA", "Aa", "Café"] * 8)
+    columns, _ = infer(flag=["TRUE", "false", "True"] * 8, gene=["AA", "Aa", "Café"] * 8)
     assert columns.features == ["x", "flag", "gene=AA", "gene=Aa", "gene=Café"]
     new = sheet(gene=["Aa", "CAFE\u0301"], x=[5, 6], flag=["true", "FALSE"])
     assert columns.encode(new)[0].tolist() == [[5, 1, 0, 1, 0], [6, 0, 0, 0, 1]]

@@ -22,6 +22,7 @@ MAX_VALUES = 100_000_000
 _BOOLEANS = {"true", "false", "yes", "no"}
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _FEW_CATEGORIES = 12
+_CODE_LENGTH = 2  # In codes this short, such as "Aa" and "mV", case has a meaning.
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|idx|row|unnamed: \d+)|.*[a-z]I[dD]")
 _WHOLE = re.compile(r"\d+([.,]0+)?")
 # A number with a unit or a currency, a range, a date or a time.
@@ -156,7 +157,8 @@ def refuse_respellings(sheet: Sheet, name: str) -> None:
     """Refuse two categories, such as `wood` and `Wood.`, that may be one."""
     cells, commonest = [category(cell) for cell in sheet.cells(name)], dict[str, str]()
     for kind, _ in Counter(cells).most_common():
-        if (other := commonest.setdefault(kind.casefold().rstrip(".,;") or kind, kind)) != kind:
+        word = kind.casefold().rstrip(".,;")
+        if len(word) > _CODE_LENGTH and (other := commonest.setdefault(word, kind)) != kind:
             problem = (
                 f"{reprlib.repr(kind)} may be the same as {reprlib.repr(other)}. Spell them alike "
                 f"or, if they differ, name the column with {sheet.options.named('categorical')}."
