@@ -55,6 +55,15 @@ def test_a_wider_network_gets_more_memory_and_time():
     assert all(more > 1.5 * less for less, more in zip(small, large, strict=True))
 
 
+def test_a_wider_cell_gets_more_memory_and_time():
+    def limits(width):
+        curves = [{"depth": 5, "size": 200, "widths": [width, 2 * width]}]
+        figure = {"cells_per_job": 1, "panels": {"mlp_mnist": {"curves": curves}}}
+        return job_limits(*first_job("figure4", figure, scale="paper"), False)
+
+    assert all(more > 2 * less for less, more in zip(limits(64), limits(16384), strict=True))
+
+
 def test_on_a_gpu_the_host_is_not_asked_for_the_working_memory():
     job, config = first_job("table4", scale="paper")
     assert job_limits(job, config, True)[0] < config.compute["memory_mb"]
