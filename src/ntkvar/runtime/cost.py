@@ -119,7 +119,3 @@ def Demand(*counts: float) -> Cost:
 
 def uncounted(*unit_and_sources: object) -> Any:
     return SimpleNamespace(seconds=0)
-
-
-def job_limits(demands: list[Cost], on_gpu: bool, working_mb: int) -> tuple[int, int]:
-    return limits(Cost(is_unknown=True), Conditions(Catalogue({}), working_mb, on_gpu))
