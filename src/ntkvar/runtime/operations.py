@@ -168,7 +168,8 @@ class FlopCounter:
             product = arithmetic(2 * self._dense_product, 2 * self._feature_bytes / FLOAT)
             product += arithmetic(4 * targets * sum(layer.units for layer in layers))
             cost = self.passes(points, 1 + outputs) + sum(counts) * product
-            cost = cost.holding(self._feature_bytes)
+            transposed_inputs = FLOAT * points * sum(layer.fan_in for layer in layers)
+            cost = cost.holding(self._feature_bytes + transposed_inputs)
         else:
             cost = sum(counts) * self.passes(points, 6)
         # Each new vector is orthogonalised twice against a float64 basis that grows by doubling.
