@@ -26,12 +26,18 @@ def conditions(device: str) -> Iterator[None]:
         yield
 
 
-def kernel(inputs: Inputs, device: str) -> Work:
+def kernel(inputs: Inputs, device: str, trace_axes: tuple[int, ...] = ()) -> Work:
     """Return the work of the whole NTK."""
     network = _network(inputs)
     arguments = jnp.asarray(network.inputs(inputs["x"])), None, _draw(inputs, "member0")
-    compiled = jax.jit(_kernel_fn(network)).lower(*arguments).compile()
+    compiled = jax.jit(_kernel_fn(network, trace_axes)).lower(*arguments).compile()
     return lambda: np.asarray(compiled(*arguments))
+
+
+def traced_kernel(inputs: Inputs, device: str) -> Work:
+    """Return the work of the NTK's trace, which the library divides by the number of outputs."""
+    mean = kernel(inputs, device, trace_axes=(-1,))
+    return lambda: mean() * inputs["outputs"].item()
 
 
 def linearised_members(inputs: Inputs, device: str) -> Work:
@@ -78,5 +84,6 @@ def _draw(inputs: Inputs, name: str) -> Any:
     return jax.tree.map(jnp.asarray, network.parameters(tensors, inputs["x"].shape))
 
 
-def _kernel_fn(network: Network) -> Any:
-    return load().empirical_ntk_fn(network.apply_fn(), trace_axes=(), vmap_axes=0, implementation=3)
+def _kernel_fn(network: Network, trace_axes: tuple[int, ...] = ()) -> Any:
+    options = {"trace_axes": trace_axes, "vmap_axes": 0, "implementation": 3}
+    return load().empirical_ntk_fn(network.apply_fn(), **options)

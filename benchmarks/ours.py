@@ -10,6 +10,7 @@ from benchmarks.problems import SEED, conditions, factory_of, tensors_of, traini
 from benchmarks.worker import Inputs, Work
 from ntkvar import empirical_ntk
 from ntkvar.adapters.draws import draw_model
+from ntkvar.kernels.features import Outputs
 from ntkvar.kernels.products import Linearisation
 from ntkvar.matmul import baddbmm
 from ntkvar.runtime.config import PAPER_MEMORY_MB
@@ -22,11 +23,16 @@ __all__ = ["conditions"]
 PRODUCTS = {"cpu": 1, "cuda": 20}
 
 
-def kernel(inputs: Inputs, device: str) -> Work:
+def kernel(inputs: Inputs, device: str, outputs: Outputs = "full") -> Work:
     """Return the work of the whole NTK."""
     model = draw_model(factory_of(inputs), SEED, "member", 0).to(device)
     (x,) = tensors_of(inputs, device, "x")
-    return lambda: empirical_ntk(model, x).numpy(force=True)
+    return lambda: empirical_ntk(model, x, outputs=outputs).numpy(force=True)
+
+
+def traced_kernel(inputs: Inputs, device: str) -> Work:
+    """Return the work of the NTK's trace over the outputs."""
+    return kernel(inputs, device, "trace")
 
 
 def training_kernel(inputs: Inputs, device: str) -> Work:

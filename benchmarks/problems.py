@@ -41,7 +41,9 @@ def factory_of(inputs: Inputs) -> ModelFactory:
 def training_of(inputs: Inputs) -> Training:
     """Return how a case trains."""
     training = Training.model_validate_json(inputs["training"].item())
-    return training.model_copy(update={"precision": inputs["precision"].item()})
+    # The targets are already as the loss sees them.
+    changes = {"precision": inputs["precision"].item(), "standardise_targets": False}
+    return training.model_copy(update=changes)
 
 
 def tensors_of(inputs: Inputs, device: str, *names: str) -> list[Tensor]:

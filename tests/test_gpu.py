@@ -105,6 +105,15 @@ def test_a_precision_repeats_and_stays_within_its_rounding(model, precision, rou
     assert 0 < (low - exact).norm() < 8 * rounding * exact.norm()
 
 
+@pytest.mark.parametrize("outputs", ["diagonal", "trace"])
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_diagonal_and_trace_agree(model, outputs):
+    network = draw_model(MODELS[model], 0)
+    expected = empirical_ntk(network, X[:8], outputs=outputs)
+    kernel = empirical_ntk(network.to(DEVICE), X[:8], outputs=outputs)
+    assert (kernel.cpu() - expected).norm() < 1e-4 * expected.norm()
+
+
 def test_a_kernel_formed_in_slices():
     network = draw_model(partial(cnn, (3, 8, 8), 10, width=32, depth=3), 0)
     x = X[:16, :, :8, :8]

@@ -47,6 +47,16 @@ def test_products_are_those_of_float64(m, k, n, left, right, beta, alpha):
     assert a.equal(matrix(m, k))
 
 
+@given(SIDE, st.integers(1, 5), st.booleans())
+def test_each_of_several_vectors_has_the_product_that_it_has_alone(size, count, is_intel):
+    square, vectors = matrix(size, size)[0], [row.clone() for row in matrix(count, size)[0]]
+    with patch.multiple(matmul, IS_INTEL=is_intel, PANEL_BYTES=500):
+        for vector, found in zip(vectors, matmul.matvecs(square, vectors), strict=True):
+            expected = square.double() @ vector.double()
+            torch.testing.assert_close(found.double(), expected, rtol=0, atol=5e-5)
+            assert torch.equal(found, *matmul.matvecs(square, [vector]))
+
+
 def test_gradients_and_autocast_are_kept():
     x, weight = matrix(4, 5)[0], matrix(3, 5)[0].requires_grad_()
     matmul.linear(x, weight, None).sum().backward()
@@ -57,7 +67,9 @@ def test_gradients_and_autocast_are_kept():
 
 @pytest.mark.parametrize("outputs", [1, 3])
 @pytest.mark.parametrize("memory_mb", [1024, 2])
-def test_a_kernel_is_that_of_float64(outputs, memory_mb):
+@pytest.mark.parametrize("is_intel", [True, False])
+def test_a_kernel_is_that_of_float64(outputs, memory_mb, is_intel, monkeypatch):
+    monkeypatch.setattr("ntkvar.kernels.features.IS_INTEL", is_intel)
     model = draw_model(lambda: cnn([3, 8, 8], outputs, width=48, depth=3), 0)
     x = matrix(6, 3 * 8 * 8).view(6, 3, 8, 8)
     found = empirical_ntk(model, x, memory_mb=memory_mb).double()

@@ -1,7 +1,8 @@
-"""Large float32 products on a CPU by oneDNN, which torch ships but does not use for them.
+"""Matrix products that are faster on a CPU than torch's own.
 
-torch calls MKL, which leaves AVX-512 unused on AMD's processors and is then half as fast. The
-choice depends on the processor and the shapes alone, so bits repeat.
+Large float32 products go to oneDNN, which torch ships: torch calls MKL, which leaves AVX-512 unused
+on AMD's processors and is then half as fast. Each choice depends on the processor and the shapes
+alone, so bits repeat.
 """
 
 import torch
@@ -10,9 +11,13 @@ from torch.nn import functional
 
 # Under this many multiplications, or with a narrower result, calling oneDNN gains nothing.
 LEAST_WORK, SHORTEST_SIDE = 2**21, 32
+# So many of a matrix's rows stay in a CPU's cache while several vectors pass over them.
+PANEL_BYTES = 4 * 2**20
 USES_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
+# MKL has its best routines only there. An older torch does not name the processor.
+IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
 
 
 def mm(a: Tensor, b: Tensor) -> Tensor:
@@ -49,6 +54,23 @@ def baddbmm_(total: Tensor, a: Tensor, b: Tensor, *, beta: float, alpha: float) 
         torch.add(_by_onednn(a, b, alpha), total, alpha=beta, out=total)
     else:
         total.baddbmm_(a, b, beta=beta, alpha=alpha)
+
+
+def matvecs(matrix: Tensor, vectors: list[Tensor]) -> list[Tensor]:
+    """Return `matrix @ vector` for each vector, whose bits do not depend on the others.
+
+    On a CPU the time goes into reading a large matrix, so several vectors share each reading.
+    """
+    if not matrix.is_cpu or matrix.nbytes <= PANEL_BYTES:
+        return [matrix @ vector for vector in vectors]
+    if IS_INTEL:
+        # MKL takes two at the speed of one. Always two: its order of summation may depend on that.
+        padded = torch.stack(vectors + vectors[: len(vectors) % 2])
+        products = [pair.clone() @ matrix.T for pair in padded.split(2)]  # each aligned alike
+        return list(torch.cat(products)[: len(vectors)])
+    panels = matrix.split(max(1, PANEL_BYTES // matrix[0].nbytes))
+    parts = zip(*([panel @ vector for vector in vectors] for panel in panels), strict=True)
+    return list(map(torch.cat, parts))
 
 
 def prefers_onednn(a: Tensor, b: Tensor) -> bool:

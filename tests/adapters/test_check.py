@@ -8,6 +8,8 @@ from torch import nn
 
 from ntkvar.adapters.check import check_model, is_plain
 from ntkvar.adapters.draws import draw_model
+from ntkvar.adapters.factory import model_factory
+from ntkvar.config.training import ModelSettings
 from ntkvar.errors import InputError
 from ntkvar.models.alexnet import alexnet
 from ntkvar.models.parameterised import cnn, mlp
@@ -107,3 +109,10 @@ def test_the_built_in_models_need_no_trial_and_would_pass_it(monkeypatch):
     monkeypatch.setattr("ntkvar.adapters.check.is_plain", lambda model: False)
     for model in models:
         check_model(model, images)
+
+
+@pytest.mark.parametrize("architecture", ["cnn", "alexnet", "wrn"])
+def test_a_network_for_images_refuses_a_table(architecture):
+    settings = ModelSettings(architecture=architecture, width=2, depth=10)
+    with pytest.raises(InputError, match=r"takes images, and these inputs have the shape \(7,\)"):
+        model_factory(settings, [7], 2)

@@ -6,12 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ntkvar import empirical_ntk
 from ntkvar.adapters.draws import draw_model
 from ntkvar.errors import InputError, TooLargeError
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.kernels.features import FeatureMap
+from ntkvar.kernels.features import FeatureMap, add_deferred
 from ntkvar.kernels.layers import find_layers
 from ntkvar.kernels.products import DenseKernel, Linearisation, jacobian_product
 from ntkvar.models.parameterised import cnn, mlp
@@ -114,6 +115,50 @@ def test_kernel_is_the_product_of_jacobians(case):
     torch.testing.assert_close(empirical_ntk(model, x[:4], x), expected, rtol=1e-10, atol=1e-12)
 
 
+def assert_reductions(model, x1, x2=None, **options):
+    full = dense_kernel(model, x1, x1 if x2 is None else x2)
+    n_outputs = len(full) // len(x1)
+    diagonal = full.view(len(x1), n_outputs, -1, n_outputs).diagonal(dim1=1, dim2=3)
+    for outputs, expected in (("diagonal", diagonal), ("trace", diagonal.sum(-1))):
+        found = empirical_ntk(model, x1, x2, outputs=outputs, **options)
+        torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-11)
+
+
+def test_diagonal_and_trace_are_those_of_the_product_of_jacobians(case):
+    model, x = case
+    assert_reductions(model, x[:4], x)
+
+
+def test_diagonal_and_trace_of_gradients_that_are_formed_in_groups(monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        "ntkvar.kernels.empirical.add_deferred", lambda *a: calls.append(add_deferred(*a))
+    )
+    model = draw_model(lambda: cnn((2, 6, 6), 3, width=32, depth=3), 0).double()
+    assert_reductions(model, normal(6, 2, 6, 6), memory_mb=1.5)
+    assert len(calls) == 3 + 1
+
+
+@pytest.mark.parametrize("outputs", ["diagonal", "trace"])
+def test_diagonal_and_trace_never_form_the_full_kernel(outputs):
+    class Largest(TorchDispatchMode):
+        size = 0
+
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **kwargs or {})
+            self.size = max(self.size, getattr(result, "nbytes", 0))
+            return result
+
+    with Largest() as largest:
+        empirical_ntk(nn.Linear(2, 8), normal(200, 2), outputs=outputs)
+    assert largest.size == 4 * 200**2 * (8 if outputs == "diagonal" else 1)
+
+
+def test_unknown_outputs_are_refused():
+    with pytest.raises(InputError, match="'diagonal' or 'trace', not 'diag'"):
+        empirical_ntk(nn.Linear(3, 2), normal(2, 3), outputs="diag")
+
+
 def test_features_in_pieces_give_the_same_kernel(case, monkeypatch):
     monkeypatch.setattr("ntkvar.kernels.features.CACHE_BYTES", 1)
     model, x = case
@@ -152,6 +197,7 @@ def test_blocks_of_any_size_give_the_dense_kernel(n1, n2, outputs, memory_mb):
     x1, x2 = normal(n1, 3), n2 and normal(n2, 3, seed=1)
     expected = dense_kernel(model, x1, x1 if x2 is None else x2)
     torch.testing.assert_close(kernel_matrix(model, x1, x2, memory_mb=memory_mb), expected)
+    assert_reductions(model, x1, x2, memory_mb=memory_mb)
 
 
 def test_seven_by_five_points_in_blocks_of_three(monkeypatch):
@@ -166,7 +212,7 @@ def test_the_papers_cnn_takes_both_layerwise_routes():
     model, x = make_model(), torch.zeros(1, *shape)
     layers, features = find_layers(model, x), FeatureMap(model, x)(x)
     assert (len(features.gradients), len(features.factored)) == (3, 2)
-    assert [layer.prefers_gram(3) for layer in layers] == [False, False, False, True, True]
+    assert [layer.prefers_gram(3**2) for layer in layers] == [False, False, False, True, True]
 
 
 def test_control_flow_on_the_data():

@@ -22,11 +22,16 @@ ModelFactory = Callable[[], nn.Module]
 def model_factory(model: ModelSettings, input_shape: Sequence[int], outputs: int) -> ModelFactory:
     """Return the factory that `model` describes, for inputs of `input_shape` (without a batch)."""
     if built_in := ARCHITECTURES.get(model.architecture):
+        if model.architecture != "mlp" and len(input_shape) != 3:
+            raise InputError(
+                f"The architecture {model.architecture} takes images, and these inputs have the "
+                f"shape {tuple(input_shape)}. Use mlp, or a model of your own."
+            )
         arguments = {keyword: getattr(model, key) for keyword, key in built_in.arguments.items()}
         return partial(pkgutil.resolve_name(built_in.function), input_shape, outputs, **arguments)
     try:
         function = pkgutil.resolve_name(model.architecture)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"Cannot import the model '{model.architecture}': {error}.") from error
     try:
         inspect.signature(function).bind(**model.arguments)

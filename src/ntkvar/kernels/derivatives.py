@@ -83,7 +83,7 @@ def _probed(
 
     def add_probe(module: WeightLayer, inputs: Tensor, output: Tensor) -> Tensor:
         seen[module] = inputs
-        return output + probe_of[module].to(output.dtype)
+        return output.add_(probe_of[module])
 
     with observing(probe_of, add_probe):
         result = outputs(model, point, parameters)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +13,20 @@ from ntkvar.adapters.inputs import Inputs, Shapes, point_shapes
 from ntkvar.kernels.derivatives import Differentiate, all_at_once, one_by_one
 from ntkvar.kernels.jacobian import LARGE, random_like, scales_of, tolerance_of, transposed_product
 from ntkvar.kernels.layers import Layer, WeightLayer, find_layers
-from ntkvar.matmul import addmm_, mm, prefers_onednn
+from ntkvar.matmul import IS_INTEL, addmm_, mm, prefers_onednn
 from ntkvar.progress import track
 
-# A CPU takes so few points at a time that their patches and sensitivities stay in its cache.
-CACHE_BYTES = 16 * MEGABYTE
+# The patches and sensitivities of the points that a CPU takes at a time: about the size of its last
+# cache, and enough to repay the milliseconds that each call of vmap costs.
+CACHE_BYTES = 64 * MEGABYTE
 # Rows of the kernel's upper triangle in one product: full speed, with little done twice.
 PANEL_ROWS = 1024
 # Features that come one by one are dear to compute again, so their smaller form may cost this
 # many times the products.
 GRAM_ALLOWANCE = 8
+
+Outputs = Literal["full", "diagonal", "trace"]
+"""Which entries of the `C × C` kernel between two points are wanted."""
 
 # Tried in turn: how to differentiate, and whether to use the layers' closed forms.
 _ROUTES = (all_at_once, True), (all_at_once, False), (one_by_one, True)
@@ -59,17 +64,42 @@ class Features:
         deferred = (tensor for pair in self.deferred for tensor in pair)
         return [t.unflatten(0, (points, -1)) for t in (*factored, *self.gradients, *deferred)]
 
+    def reduced(self, outputs: Outputs, n_outputs: int) -> list["Features"]:
+        """Return the features of each matrix of the result: one, or `C` for the diagonal."""
+        if outputs == "full":
+            return [self]
+        if outputs == "diagonal":
+            return [
+                Features(
+                    [(a, delta[:, c::n_outputs]) for a, delta in self.factored],
+                    [rows[c::n_outputs] for rows in self.gradients],
+                    [(a, delta[:, c : c + 1]) for a, delta in self.deferred],
+                )
+                for c in range(n_outputs)
+            ]
+        # The trace is the kernel of one output, whose gradient is those of all outputs in a row.
+        return [
+            Features(
+                [(a, delta.reshape(*a.shape[:2], -1)) for a, delta in self.factored],
+                [rows.reshape(len(rows) // n_outputs, -1) for rows in self.gradients],
+                [(a, delta.transpose(1, 2).flatten(2)[:, None]) for a, delta in self.deferred],
+            )
+        ]
+
     def add_kernel(self, other: "Features", block: Tensor) -> None:
         """Add the kernel between these points and `other`'s to `block`, `(n·C, m·C)`."""
         for left, right in zip(self.gradients, other.gradients, strict=True):
             addmm_(block, left, right.T)
         for (a, delta), (other_a, other_delta) in zip(self.factored, other.factored, strict=True):
             positions, n, m = len(other_a), a.shape[1], other_a.shape[1]
-            by_point = block.view(n, -1, m, len(block) // n)
+            n_outputs = len(block) // n
+            by_point = block.view(n, n_outputs, -1)
             for t in range(len(a)):
                 inputs = mm(a[t], other_a.flatten(0, 1).T).view(n, 1, positions, m, 1)
+                # Repeated along a row, so that the product below runs over whole rows.
+                inputs = inputs.expand(-1, -1, -1, -1, n_outputs).flatten(3)
                 sensitivities = mm(delta[t], other_delta.flatten(0, 1).T)
-                sensitivities = sensitivities.view(n, -1, positions, m, by_point.shape[-1])
+                sensitivities = sensitivities.view(n, n_outputs, positions, -1)
                 for u in range(positions):
                     by_point.addcmul_(inputs[:, :, u], sensitivities[:, :, u])
 
@@ -80,9 +110,10 @@ class FeatureMap:
     It takes any of the points of `sets`, whose shapes may differ, as padded sentences' do.
     """
 
-    def __init__(self, model: nn.Module, *sets: Inputs) -> None:
+    def __init__(self, model: nn.Module, *sets: Inputs, outputs: Outputs = "full") -> None:
         self._model, self._dtype = model, kernel_dtype(model)
         self.n_outputs = count_outputs(model, sets[0])
+        self._entries = self.n_outputs**2 if outputs == "full" else self.n_outputs
         self.defers = False
         """Whether to keep `a` and `δ` in place of a layer's gradients, where they are smaller."""
         for differentiate, closed_forms in _ROUTES:
@@ -163,7 +194,7 @@ class FeatureMap:
 
     def _prefers_gram(self, layer: Layer) -> bool:
         allowance = GRAM_ALLOWANCE if self._differentiate is one_by_one else 1
-        return layer.prefers_gram(self.n_outputs, allowance)
+        return layer.prefers_gram(self._entries, allowance)
 
     def _passes_trial(self, x: Inputs) -> bool:
         """Whether each parameter's gradient is plain autograd's, at the first and last point."""
@@ -250,7 +281,8 @@ def add_deferred(kernel: Tensor, blocks: list[Features], budget: float) -> None:
 def _write_outer_sums(delta: Tensor, a: Tensor, gradients: Tensor) -> None:
     """Fill the rows of `gradients` with each point's and output's gradient, `Σ_t δ_t a_tᵀ`."""
     sums = gradients.view(len(a), -1, a.shape[-1])
-    by_onednn = prefers_onednn(delta[0, :1].mT, a[:1])
+    # oneDNN first transposes both sides, which pays only where MKL is slow.
+    by_onednn = not IS_INTEL and prefers_onednn(delta[0, :1].mT, a[:1].contiguous())
     if not by_onednn and (delta.shape[1] == 1 or not delta.is_cpu):
         torch.bmm(delta.mT.flatten(1, 2), a, out=sums)
         return
@@ -258,6 +290,6 @@ def _write_outer_sums(delta: Tensor, a: Tensor, gradients: Tensor) -> None:
     for point, place in enumerate(sums):
         by_unit = delta[point].transpose(0, 1).flatten(1).T
         if by_onednn:
-            place.copy_(mm(by_unit, a[point]))
+            place.copy_(mm(by_unit, a[point].T.contiguous().T))
         else:
             torch.mm(by_unit, a[point], out=place)
