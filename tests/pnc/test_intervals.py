@@ -3,14 +3,19 @@ import pytest
 from scipy import stats
 
 from ntkvar.errors import InputError
-from ntkvar.pnc.intervals import batching_estimate, bootstrap_estimate
-from ntkvar.pnc.resampling import batches, redrawn_noise, resamples
+from ntkvar.pnc.intervals import (
+    batches,
+    batching_estimate,
+    bootstrap_estimate,
+    redrawn_noise,
+    resamples,
+)
 
 
 def test_batching_is_students_interval():
     fits = np.array([1.0, 4.0, 2.0, 7.0])
-    estimate = batching_estimate(fits[None])
-    ends = estimate.centre + np.array([-1, 1]) * estimate.half_width(0.9)
+    centre, variance = batching_estimate(fits[None])
+    ends = centre + np.array([-1, 1]) * variance.half_width(0.9)
     np.testing.assert_allclose(ends, stats.ttest_1samp(fits, 0).confidence_interval(0.9))
 
 
@@ -18,8 +23,8 @@ def test_batching_is_students_interval():
 def test_the_cheap_bootstrap_covers_at_its_level(refits):
     rng = np.random.default_rng(0)
     fit = rng.normal(size=50_000)
-    estimate = bootstrap_estimate(fit, fit[:, None] + rng.normal(size=(len(fit), refits)))
-    assert np.mean(abs(estimate.centre) < estimate.half_width(0.9)) == pytest.approx(0.9, abs=0.005)
+    centre, variance = bootstrap_estimate(fit, fit[:, None] + rng.normal(size=(len(fit), refits)))
+    assert np.mean(abs(centre) < variance.half_width(0.9)) == pytest.approx(0.9, abs=0.005)
 
 
 def test_batches_take_each_row_once_and_resamples_take_n():
@@ -36,8 +41,8 @@ def test_impossible_batches_are_refused(count):
         batches(np.arange(10.0), count, np.random.default_rng(0))
 
 
-def test_redrawn_noise_is_half_a_rows_own_and_half_pooled():
-    fitted, residuals = np.array([5.0, -5.0]), np.array([0.0, 2.0])
-    (sample,) = redrawn_noise(fitted, residuals, 20_000, np.random.default_rng(0))
+def test_redrawn_noise_has_each_rows_variance():
+    fitted, variances = np.array([5.0, -5.0]), np.array([1.0, 3.0])
+    (sample,) = redrawn_noise(fitted, variances, 20_000, np.random.default_rng(0))
     np.testing.assert_allclose(sample.targets.mean(axis=1), fitted, atol=0.05)
     np.testing.assert_allclose(sample.targets.var(axis=1), [1, 3], rtol=0.04)

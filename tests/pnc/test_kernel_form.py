@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from ntkvar.errors import NumericalError
 from ntkvar.kernels.infinite import infinite_kernels
+from ntkvar.pnc.intervals import resamples
 from ntkvar.pnc.kernel_form import KernelFits, smoother, solve_ridge
-from ntkvar.pnc.resampling import resamples
-from ntkvar.pnc.ridge import RELATIVE_RIDGES, UNDERSMOOTHING, RidgePath
+from ntkvar.pnc.ridge import RELATIVE_RIDGES, UNDERSMOOTHING, RidgePath, Spectrum
 
 seeds = st.integers(0, 10**6)
 ridges = st.sampled_from([1e-6, 1e-3, 1.0])
@@ -70,16 +70,30 @@ def test_the_chosen_ridge_undersmooths_the_best_one_at_any_scale():
     errors = [np.mean(plain_held_out(kernel, y, 0 * y, ridge) ** 2) for ridge in candidates]
     assert 0 < np.argmin(errors) < len(errors) - 1
     expected = candidates[np.argmin(errors)] / UNDERSMOOTHING
-    assert RidgePath(kernel, y).choose_ridge() == pytest.approx(expected)
-    assert RidgePath(1e3 * kernel, y).choose_ridge() == pytest.approx(1e3 * expected)
+    assert RidgePath(kernel, y).chosen_ridge == pytest.approx(expected)
+    assert RidgePath(1e3 * kernel, y).chosen_ridge == pytest.approx(1e3 * expected)
 
 
 @pytest.mark.parametrize("ridge", [1e-6, 1e-2, 10.0])
 def test_the_noise_estimate_is_unbiased(ridge):
     kernel = problem(0)[0]
     # A quadratic form's mean over unit white noise is its sum over the unit vectors.
-    mean = sum(RidgePath(kernel, unit).noise(ridge).variance for unit in np.eye(len(kernel)))
+    mean = sum(RidgePath(kernel, unit).noise(ridge).value for unit in np.eye(len(kernel)))
     assert mean == pytest.approx(1)
+
+
+@given(seeds, ridges)
+def test_the_squared_bias_is_the_error_on_noiseless_draws_of_the_kernel(seed, ridge):
+    n = 12
+    full = infinite_kernels(np.random.default_rng(seed).normal(size=(n + 3, 2))).ntk
+    kernel, cross = full[:n, :n], full[n:, :n]
+    # A quadratic form's mean over draws with covariance R Rᵀ is its sum over the columns of R.
+    errors = [
+        plain_fit(kernel, cross, function[:n], 0, ridge * n) - function[n:]
+        for function in np.linalg.cholesky(full).T
+    ]
+    ours = Spectrum(kernel).squared_bias(cross, full.diagonal()[n:], ridge)
+    np.testing.assert_allclose(ours, np.sum(np.square(errors), axis=0), atol=1e-8)
 
 
 def test_a_singular_system_is_an_error():

@@ -9,13 +9,13 @@ from torch import nn
 from ntkvar import Ensemble, PNCRegressor
 from ntkvar.errors import InputError
 from ntkvar.experiments.pnc.formulas import exact_terms
+from ntkvar.experiments.pnc.problems import standardised_sines
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.models.parameterised import mlp
 from ntkvar.pnc import variance
+from ntkvar.pnc.intervals import Sample
 from ntkvar.pnc.kernel_form import KernelFits, smoother
 from ntkvar.pnc.networks import Networks
-from ntkvar.pnc.resampling import Sample
-from ntkvar.pnc.synthetic import standardised_sines
 
 DATA = standardised_sines(points=16, dimension=3, queries=20, seed=0)
 X, Y, QUERIES = DATA.x, DATA.y, DATA.queries
@@ -110,6 +110,20 @@ def test_a_sampled_mean_reports_its_variance_and_widens_the_interval():
         np.ptp(fit.predict_interval(QUERIES), axis=0).mean() for fit in (fits[0], exact)
     )
     assert sampled_width > 1.1 * exact_width
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"ridge": 1e-3}, {"ridge": "auto"}, {"ridge": 0.3, "form": "trained", "refits": 1}],
+    ids=["kernel", "chosen ridge", "trained"],
+)
+def test_a_finite_network_reports_its_variance_over_seeds(options):
+    fits = [PNCRegressor(width=16, random_state=seed, **options).fit(X, Y) for seed in range(5)]
+    observed = np.var([fit.predict(QUERIES) for fit in fits], axis=0, ddof=1).mean()
+    parts = [fit.predict_uncertainty(QUERIES) for fit in fits]
+    assert 0.5 < np.mean([part["procedural"] for part in parts]) / observed < 2
+    half = np.ptp(fits[0].predict_interval(QUERIES), axis=0) / 2
+    assert (half > 1.95 * np.sqrt(parts[0]["data"] + parts[0]["procedural"])).all()
 
 
 def test_too_few_steps_give_a_warning():

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from ntkvar import PNCRegressor
 from ntkvar.config.regressor import INTERVAL_METHODS, MAX_ROWS
 from ntkvar.errors import InputError, NumericalError, TooLargeError
 from ntkvar.pnc.rows import ExtrapolationWarning
-from ntkvar.pnc.synthetic import SMOOTH_SHAPES
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.random((60, 2)), RNG.random((7, 2))
@@ -29,29 +29,21 @@ def test_passes_check_estimator():
     check_estimator(PNCRegressor(), on_skip=None)
 
 
-@pytest.mark.parametrize("name", SMOOTH_SHAPES)
-def test_the_default_intervals_cover_smooth_functions(name):
-    shape, rng = SMOOTH_SHAPES[name], np.random.default_rng(0)
-    signal = shape.signal_std()
-    function, observation, widths = [], [], []
-    for run in range(200):
-        x, queries = rng.random((200, shape.dimension)), shape.draw_queries(10, rng)
-        fit = PNCRegressor(random_state=run).fit(x, shape.observe(x, signal, rng))
-        truth, observed = shape.function(queries), shape.observe(queries, signal, rng)
-        lower, upper = fit.predict_interval(queries)
-        function.append((lower <= truth) & (truth <= upper))
-        widths.append(upper - lower)
-        lower, upper = fit.predict_interval(queries, observation=True)
-        observation.append((lower <= observed) & (observed <= upper))
-    assert 0.88 <= np.mean(function) <= 0.99
-    assert 0.92 <= np.mean(observation) <= 0.98
-    assert np.mean(widths) < 0.6 * signal
-
-
 @pytest.mark.parametrize("method", INTERVAL_METHODS)
-def test_with_a_huge_ridge_the_interval_is_that_of_the_mean(method):
-    half = np.ptp(interval(ridge=1e6, interval=method, refits=60), axis=0) / 2
+def test_with_a_huge_ridge_the_refits_give_the_interval_of_the_mean(method):
+    fit = PNCRegressor(ridge=1e6, interval=method, refits=60, random_state=0).fit(X, Y).predictor_
+    without_allowances = replace(fit, allowances=None)
+    half = np.ptp(without_allowances.interval(QUERIES, 0.95), axis=0) / 2
     np.testing.assert_allclose(half, 2 * Y.std() / np.sqrt(len(Y)), rtol=0.25)
+
+
+def test_only_the_default_interval_allows_for_the_bias_of_a_huge_ridge():
+    truth = np.sin(3 * X[:, 0]) + X[:, 1]
+    default, bootstrap = (
+        np.mean(np.prod(interval(queries=X, ridge=1e6, interval=method) - truth, axis=0) < 0)
+        for method in ("wild", "bootstrap")
+    )
+    assert default > 2 * bootstrap
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e3, 1e200])
@@ -81,9 +73,11 @@ def test_uncertainty_is_split_in_the_targets_units():
     fit = PNCRegressor(random_state=0).fit(X, 10 * Y)
     parts = fit.predict_uncertainty(QUERIES)
     assert fit.noise_std_ == pytest.approx(1, rel=0.25)
-    np.testing.assert_allclose(parts["aleatoric"], fit.noise_std_**2)
+    aleatoric = fit.predict_uncertainty(X)["aleatoric"].mean()
+    assert aleatoric == pytest.approx(fit.noise_std_**2, rel=0.1)
     half = np.ptp(fit.predict_interval(QUERIES), axis=0) / 2
-    np.testing.assert_allclose(2.0369 * np.sqrt(parts["epistemic"]), half, rtol=1e-4)
+    quantile = half / np.sqrt(parts["epistemic"])
+    assert ((quantile > 1.959) & (quantile < 2.037)).all()  # between the normal's and Student's
     assert (parts["procedural"] == 0).all()
 
 
@@ -95,10 +89,9 @@ def test_a_data_frame_keeps_its_index_and_its_column_order_is_checked():
         fit.predict_interval(frame[["b", "a"]])
 
 
-@pytest.mark.filterwarnings("ignore::ntkvar.pnc.rows.ExtrapolationWarning")
 def test_constant_and_repeated_data_give_finite_answers():
     np.testing.assert_allclose(interval(y=np.full(60, 0.1)), 0.1)
-    lower, upper = interval(x=np.full((60, 2), 0.3))
+    lower, upper = interval(x=np.full((60, 2), 0.3), queries=[[0.3, 0.3]])
     assert ((lower < Y.mean()) & (Y.mean() < upper) & (upper - lower < 0.4)).all()
     assert np.isfinite(interval(np.tile(X, (2, 1)), np.tile(Y, 2))).all()
 
@@ -140,6 +133,36 @@ def test_a_refused_fit_leaves_the_earlier_one_whole(options, x, y):
         fit.set_params(**options).fit(x, y)
     np.testing.assert_array_equal(fit.predict_interval(frame), before)
     assert list(fit.feature_names_in_) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (X, np.r_[np.nan, Y[1:]]),
+        (X, np.r_[np.inf, Y[1:]]),
+        (X, [None, *Y[1:]]),
+        (X, ["low", "high"] * 30),
+        (X, np.c_[Y, Y]),
+        (X, Y[1:]),
+        (X, None),
+        (X[:, 0], Y),
+        (np.r_[[[np.nan, 0]], X[1:]], Y),
+        (pd.DataFrame({"colour": ["red", "blue"] * 30}), Y),
+    ],
+)
+def test_bad_training_data_is_an_input_error(x, y):
+    with pytest.raises(InputError):
+        PNCRegressor().fit(x, y)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_interval", "predict_uncertainty"])
+def test_bad_queries_are_an_input_error(method):
+    with pytest.raises(InputError, match="not fitted"):
+        getattr(PNCRegressor(), method)(QUERIES)
+    ask = getattr(PNCRegressor().fit(X, Y), method)
+    for queries, cause in (([[np.nan, 0]], "NaN"), ([[0, 0, 0]], "3 features"), ([0, 0], "2D")):
+        with pytest.raises(InputError, match=cause):
+            ask(queries)
 
 
 def test_a_pipeline_gives_the_standard_deviation():

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from ntkvar.errors import InputError
 from ntkvar.experiments.pnc.formulas import exact_terms
+from ntkvar.experiments.pnc.problems import standardised_sines
 from ntkvar.pnc import variance
 from ntkvar.pnc.recovery import recover_smoother
-from ntkvar.pnc.synthetic import standardised_sines
 from ntkvar.pnc.uncertainty import split_uncertainty
 
 

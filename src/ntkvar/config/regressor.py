@@ -5,12 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings
+from ntkvar.config.base import Count, Integer, NonNegative, Positive, Settings, SmallCount, Width
 
 # The fit holds about four n × n matrices of float64, and its time grows as n³.
 MAX_ROWS = 10_000
 DEFAULT_WIDTH = 1024
+# Further draws of a finite network, over which the noise of its kernel is estimated.
+REPLICAS = 8
 
+Ridge = float | Literal["auto"]
 Form = Literal["kernel", "trained"]
 IntervalMethod = Literal["wild", "bootstrap", "batching"]
 
@@ -25,8 +28,8 @@ class RegressorSettings(Settings):
     interval: IntervalMethod = "wild"
     refits: Count | None = None
     form: Form = "kernel"
-    width: Count | None = None
-    depth: Annotated[Count, Field(ge=2)] = 2
+    width: Width | None = None
+    depth: Annotated[SmallCount, Field(ge=2)] = 2
     bias_std: NonNegative = 1.0
     make_model: Callable[[], Any] | None = None
     mean_networks: Annotated[Integer, Field(ge=0)] = 0

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from ntkvar.errors import NumericalError
-from ntkvar.pnc.resampling import Sample
+from ntkvar.pnc.intervals import Sample
 
 
 def solve_ridge(

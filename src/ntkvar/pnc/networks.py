@@ -15,7 +15,7 @@ from ntkvar.adapters.factory import ModelFactory
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.errors import InputError
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.pnc.resampling import Sample
+from ntkvar.pnc.intervals import Sample
 from ntkvar.training.functions import Member, Term
 from ntkvar.training.members import MemberTrainer
 from ntkvar.training.networks import train_networks

@@ -2,7 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Literal, Self, overload
 
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from ntkvar.config.regressor import MAX_ROWS, Form, IntervalMethod, RegressorSettings
 from ntkvar.errors import InputError, TooLargeError
@@ -20,6 +21,14 @@ from ntkvar.pnc.problem import Problem
 from ntkvar.pnc.rows import InputRange, without_copies
 
 MIN_ROWS = 3
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument of the wrong type. scikit-learn's conventions ask for a `TypeError`."""
+
+
+class UnfittedError(InputError, NotFittedError):
+    """A prediction was asked for before `fit`."""
 
 
 class PNCRegressor(RegressorMixin, BaseEstimator):
@@ -34,7 +43,8 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
         leave-one-out error.
     interval : {"wild", "bootstrap", "batching"}
         What the refits are made on: the same inputs with new noise, resampled rows, or disjoint
-        batches. The last two cover less often than they say when the ridge is small.
+        batches. "wild" also allows for bias, uneven noise and a finite kernel's noise. The other
+        two are the published intervals, which do not, and cover less often than they say.
     refits : int, optional
         How many; by default 32 for "wild" and 4 for the others.
     form : {"kernel", "trained"}
@@ -61,12 +71,11 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
     ridge_ : float
         The ridge that was used.
     noise_std_ : float
-        Estimated standard deviation of an observation around the regression function.
+        Estimated standard deviation of the noise: the root of its mean variance.
     n_copies_ : int
-        Rows that were left out as copies of others, which would pass for data without noise.
+        Rows that were left out as copies, which would pass for data without noise. Equal rows of
+        discrete data are not copies, unless the whole table is repeated.
     """
-
-    _range: InputRange | None = None
 
     def __init__(
         self,
@@ -101,25 +110,27 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
         settings = RegressorSettings.parse(options)
         # Validation records the columns, and a refused fit must leave an earlier one whole.
         fitted = copy.copy(self)
-        x, targets = validate_data(fitted, X, y, dtype=np.float64, order="C", y_numeric=True)
+        with _input_errors():
+            x, targets = validate_data(fitted, X, y, dtype=np.float64, order="C")
+            targets = check_array(targets, dtype=np.float64, ensure_2d=False, input_name="y")
+            seed = self._seed()
         _check_rows(len(x))
-        kept = without_copies(x, targets.astype(np.float64))
+        kept = without_copies(x, targets)
         if len(kept) < MIN_ROWS:
             kept = np.arange(len(x))
-        problem = Problem(x[kept], targets[kept].astype(np.float64), settings, self._seed())
-        ridge = problem.path.choose_ridge() if settings.ridge == "auto" else settings.ridge
-        predictor = problem.fit(ridge, settings.interval, settings.refits)
+        problem = Problem(x[kept], targets[kept], settings, seed)
+        predictor = problem.fit(settings.ridge, settings.interval, settings.refits)
         if not predictor.converged:
             warnings.warn(
-                f"With a ridge of {ridge:.2g}, the networks need more than max_steps = "
-                f"{settings.max_steps} to converge. Raise either.",
+                f"With a ridge of {predictor.ridge:.2g}, the networks need more than "
+                f"max_steps = {settings.max_steps} to converge. Raise either.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
         self.__dict__ = fitted.__dict__
-        self.ridge_, self.predictor_ = ridge, predictor
+        self.ridge_, self.predictor_ = predictor.ridge, predictor
         self.n_copies_, self._range = len(x) - len(kept), InputRange.of(x)
-        self.noise_std_ = float(np.sqrt(predictor.noise.variance) * predictor.target.std)
+        self.noise_std_ = float(np.sqrt(predictor.noise.value) * predictor.target.std)
         return self
 
     @overload
@@ -148,16 +159,19 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return `(lower, upper)` for the regression function `E[y|x]`, at each row by itself.
 
-        The interval measures how the fit varies with the training set. It does not cover a new
-        observation unless `observation` is set, and it does not cover bias, which dominates at a
-        jump, outside the range of the training inputs, and where they are sparse.
+        With `observation`, the interval is for a new observation. The default interval allows for
+        bias and for uneven noise, but no interval covers next to a jump.
         """
         check_level(level)
         queries = self._queries(X)
         return self.predictor_.interval(queries, level, observation)
 
     def predict_uncertainty(self, X: ArrayLike) -> pd.DataFrame:
-        """Return the variances `aleatoric` and `epistemic`, the latter `data` + `procedural`."""
+        """Return the variances `aleatoric` and `epistemic`, the latter `data` + `procedural`.
+
+        `data` is what a finite training set leaves open: its noise, and the allowance for bias.
+        `procedural` comes from the initial weights of finite networks.
+        """
         queries = self._queries(X)
         parts = self.predictor_.uncertainty(queries)
         columns = ("aleatoric", "epistemic", "data", "procedural")
@@ -168,16 +182,28 @@ class PNCRegressor(RegressorMixin, BaseEstimator):
         return hasattr(self, "predictor_")
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        queries = validate_data(self, X, dtype=np.float64, order="C", reset=False)
-        if self._range:
-            self._range.warn_outside(queries, getattr(self, "feature_names_in_", None))
+        if not self.__sklearn_is_fitted__():
+            raise UnfittedError("This PNCRegressor is not fitted yet. Call fit first.")
+        with _input_errors():
+            queries = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        self._range.warn_outside(queries, getattr(self, "feature_names_in_", None))
         return queries
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+@contextmanager
+def _input_errors() -> Iterator[None]:
+    """Raise what scikit-learn's validation refuses as an `InputError`."""
+    try:
+        yield
+    except TypeError as error:
+        raise InputTypeError(str(error)) from error
+    except (ValueError, OverflowError) as error:
+        raise InputError(str(error)) from error
 
 
 def _check_rows(rows: int) -> None:

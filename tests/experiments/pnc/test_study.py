@@ -19,9 +19,9 @@ from ntkvar.experiments.pnc.settings import (
     PncStudy,
 )
 from ntkvar.experiments.pnc.tables import make_tables
-from ntkvar.experiments.rejudge import rejudge
 from ntkvar.results.record import Record
 from ntkvar.runtime.device import Compute
+from tests.rejudge import rejudge
 
 CPU = Compute(0, torch.device("cpu"), 1, 1024)
 SCALES = yaml.safe_load((Path(__file__).parents[3] / "config/experiments/pnc.yaml").read_bytes())
@@ -62,7 +62,7 @@ def test_writes_what_it_declares_and_says_what_was_reduced(outputs):
         p.name for p in outputs.glob("*.csv")
     }
     assert record.setting is None
-    assert "kernel of infinite width" in record.notes[0]
+    assert record.notes[0].kind == "kernel_form"
     assert [claim.number for claim in record.claims][-3:] == [8, 8, 9]
     assert rejudge(outputs, record) == record.claims
 

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression
 
-from ntkvar.config.regressor import INTERVAL_METHODS, RegressorSettings
+from ntkvar.config.regressor import INTERVAL_METHODS, RegressorSettings, Ridge
+from ntkvar.experiments.pnc.problems import SHAPES, SINES_SIDE, draw_sines, sines
 from ntkvar.experiments.pnc.settings import LEVEL, SHAPE_INTERVALS, Diabetes, GridCell, Shapes
 from ntkvar.pnc.problem import Problem
 from ntkvar.pnc.regressor import PNCRegressor
-from ntkvar.pnc.synthetic import SHAPES, SINES_SIDE, draw_sines, sines
 from ntkvar.progress import track
 from ntkvar.seeds import derive_seed, named_rng
 
@@ -27,6 +27,7 @@ def grid_cell(
         form=options.form, make_model=make_model, max_steps=options.max_steps
     )
     centre = np.full((1, cell.dimension), SINES_SIDE / 2)
+    choices: tuple[Ridge, Ridge] = options.tiny_ridge, "auto"
     runs = range(*cell.runs)
     ends = np.empty((len(runs), 2, len(INTERVAL_METHODS), 2))
     converged = np.empty(ends.shape[:3], dtype=bool)
@@ -35,9 +36,9 @@ def grid_cell(
         run_seed = derive_seed(seed, "grid", cell.dimension, cell.points, run)
         x, y = draw_sines(cell.points, cell.dimension, named_rng(run_seed, "data"))
         problem = Problem(x, y, settings, run_seed)
-        ridges[at] = options.tiny_ridge, problem.path.choose_ridge()
         for which, method in np.ndindex(converged.shape[1:]):
-            predictor = problem.fit(ridges[at, which], INTERVAL_METHODS[method], options.refits)
+            predictor = problem.fit(choices[which], INTERVAL_METHODS[method], options.refits)
+            ridges[at, which] = predictor.ridge
             ends[at, which, method] = np.ravel(predictor.interval(centre, LEVEL)) - sines(centre)
             converged[at, which, method] = predictor.converged
     return {"ends": ends, "ridges": ridges, "converged": converged}
@@ -55,17 +56,16 @@ def shapes(part: Shapes, seed: int) -> dict[str, np.ndarray]:
         for run in range(part.runs):
             run_seed = derive_seed(seed, "shapes", name, run)
             rng = named_rng(run_seed, "data")
-            x = rng.random((part.points, shape.dimension))
+            x = rng.random((round(part.points * shape.points_factor), shape.dimension))
             queries = shape.draw_queries(QUERIES_PER_RUN, rng)
             y, observed = shape.observe(x, signal, rng), shape.observe(queries, signal, rng)
-            fits = [
-                PNCRegressor(**options, random_state=run_seed).fit(x, y)
-                for options in SHAPE_INTERVALS.values()
-            ]
+            # As `PNCRegressor` fits them, but with one eigendecomposition for all intervals.
+            problem = Problem(x, y, RegressorSettings(), run_seed)
+            fits = [problem.fit(ridge, method) for ridge, method in SHAPE_INTERVALS.values()]
             for column, fit in enumerate(fits):
-                interval = fit.predict_interval(queries, LEVEL)
+                interval = fit.interval(queries, LEVEL)
                 ends[row, run, column] = np.array(interval) - shape.function(queries)
-            interval = fits[0].predict_interval(queries, LEVEL, observation=True)
+            interval = fits[0].interval(queries, LEVEL, observation=True)
             ends[row, run, -1] = np.array(interval) - observed
         ends[row] /= signal
     return {"ends": ends, "names": np.array(list(SHAPES))}

@@ -19,7 +19,7 @@ Tables = Mapping[str, pd.DataFrame]
 
 
 def make_figures(tables: Tables) -> dict[str, Figure]:
-    """Return each figure under its name in `config.pnc.FIGURES`."""
+    """Return each figure under its name in `settings.FIGURES`."""
     networks, ((cost, draws),) = new_figure(1, 2, row_inches=3.0)
     _cost(cost, tables["cost"])
     _draws(draws, tables["draws"])

@@ -1,39 +1,43 @@
 """Settings of the PNC study. Each part holds all that it depends on, and can run as its own job."""
 
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ntkvar.config.base import Count, Positive, Settings
-from ntkvar.config.regressor import MAX_ROWS, Form
+from ntkvar.config.base import Count, LargeCount, MediumCount, Positive, Settings, SmallCount, Width
+from ntkvar.config.regressor import MAX_ROWS, Form, IntervalMethod, Ridge
 from ntkvar.runtime.contract import Experiment, Step
-from ntkvar.runtime.cost import Demand, uncounted
 
-Several = Annotated[Count, Field(ge=2)]
 Points = Annotated[Count, Field(ge=4, le=MAX_ROWS)]
 
-SECONDS_PER_NETWORK = 30
+_NUMERICAL_MODULES = (
+    "ntkvar.config.regressor",
+    "ntkvar.experiments.pnc.coverage",
+    "ntkvar.experiments.pnc.formulas",
+    "ntkvar.experiments.pnc.problems",
+    "ntkvar.experiments.pnc.settings",
+)
 
 LEVEL = 0.95
 TINY_RIDGE = 1e-10
 TABLES = ("cost", "split", "draws", "terms", "routes", "recovery", "grid", "shapes", "diabetes")
 FIGURES = ("networks", "variance", "coverage")
-# The intervals that are compared on each problem, as options of `PNCRegressor`.
-SHAPE_INTERVALS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "bootstrap": {"interval": "bootstrap"},
-    "batching": {"interval": "batching"},
-    "bootstrap, tiny ridge": {"interval": "bootstrap", "ridge": TINY_RIDGE},
+# The intervals that are compared on each problem.
+SHAPE_INTERVALS: dict[str, tuple[Ridge, IntervalMethod]] = {
+    "default": ("auto", "wild"),
+    "bootstrap": ("auto", "bootstrap"),
+    "batching": ("auto", "batching"),
+    "bootstrap, tiny ridge": (TINY_RIDGE, "bootstrap"),
 }
 
 
 class SinesPart(Settings):
     """A part of the study on `y = Σ sin x_i + N(0, 0.001²)`, with `x` uniform in `[0, 0.2]^d`."""
 
-    dimension: Count = 4
+    dimension: LargeCount = 4
     """Inputs, `d`."""
-    queries: Count = 64
+    queries: LargeCount = 64
     """Random points over which results are averaged."""
     ridge: Positive = 1e-3
     """`λ`."""
@@ -44,7 +48,7 @@ class TrainedPart(SinesPart):
 
     points: Points
     """Training points, `n`."""
-    width: Count
+    width: Width
     """Hidden units."""
     max_steps: Count = 10_000
     """The most steps for one network."""
@@ -53,18 +57,18 @@ class TrainedPart(SinesPart):
 class Predictors(TrainedPart):
     """The error of one network, of ensembles and of PNC."""
 
-    training_sets: Several
+    training_sets: Annotated[MediumCount, Field(ge=2)]
     """Independent training sets."""
-    networks: Several
+    networks: Annotated[MediumCount, Field(ge=2)]
     """Initialisations on each training set, and the size of the largest ensemble."""
 
 
 class Draws(TrainedPart):
     """The variance of `h*` over draws of the initial weights and of `ŝ`."""
 
-    runs: Several
+    runs: Annotated[LargeCount, Field(ge=2)]
     """Draws."""
-    mean_networks: Annotated[list[Count], Field(min_length=1)]
+    mean_networks: Annotated[list[LargeCount], Field(min_length=1)]
     """The values of `m`."""
 
 
@@ -80,7 +84,7 @@ class Routes(SinesPart):
 
     points: Points
     """Training points, `n`."""
-    functions: Annotated[Count, Field(ge=4)]
+    functions: Annotated[LargeCount, Field(ge=4)]
     """Initial functions, `m`."""
 
 
@@ -94,19 +98,26 @@ class Recovery(SinesPart):
 class Intervals(Settings):
     """Repeated runs that compare the three intervals at the centre of the cube."""
 
-    refits: Several = 4
+    refits: Annotated[SmallCount, Field(ge=2)] = 4
     """Batches, or resamples."""
     tiny_ridge: Positive = TINY_RIDGE
     """The ridge to show beside the chosen one."""
     form: Form = "trained"
     """`trained` networks, or the `kernel` of infinite width."""
-    width_per_point: Count = 32
+    width_per_point: SmallCount = 32
     """Hidden units of a trained network for each training point."""
     max_steps: Count = 10_000
     """The most steps for one network."""
 
 
-class GridCell(Settings):
+class DefaultInterval(Settings):
+    """Base of the units that use the default interval."""
+
+    interval_version: int = 2
+    """Part of their keys in the store, so that results of another method are never reused."""
+
+
+class GridCell(DefaultInterval):
     """Some of the runs of one cell of the grid."""
 
     intervals: Intervals
@@ -118,11 +129,11 @@ class GridCell(Settings):
 class Grid(Settings):
     """Coverage and width on every combination of `dimensions` and `points`."""
 
-    dimensions: Annotated[list[Count], Field(min_length=1)]
+    dimensions: Annotated[list[LargeCount], Field(min_length=1)]
     """The values of `d`."""
     points: Annotated[list[Points], Field(min_length=1)]
     """The values of `n`."""
-    runs: Count
+    runs: LargeCount
     """Training sets in each cell."""
     runs_per_part: Count = 100
     """Runs that are scheduled together."""
@@ -154,32 +165,40 @@ class Shapes(Settings):
 
     points: Points = 200
     """Training points."""
-    runs: Count
+    runs: LargeCount
     """Training sets for each problem."""
 
 
 class Diabetes(Settings):
     """Cross-validation on scikit-learn's diabetes data."""
 
-    folds: Annotated[Several, Field(le=100)]
+    folds: Annotated[Count, Field(ge=2, le=100)]
     """Folds."""
+
+
+class ShapesUnit(Shapes, DefaultInterval):
+    """`Shapes`, as it is stored."""
+
+
+class DiabetesUnit(Diabetes, DefaultInterval):
+    """`Diabetes`, as it is stored."""
 
 
 Part = Predictors | Draws | Growth | Routes | Recovery | GridCell | Shapes | Diabetes
 
 
-def _demand(part: Part, sources: object) -> Demand:
-    seconds = uncounted().seconds + SECONDS_PER_NETWORK * trained_networks(part)
-    return Demand(part_operations(part), seconds)
-
-
 class PncStudy(Experiment):
     """The study of the procedural-noise-correcting predictor."""
 
-    steps = (Step("compute_pnc", "ntkvar.experiments.pnc.compute:compute_parts", _demand),)
+    steps = (
+        Step(
+            "compute_pnc",
+            "ntkvar.experiments.pnc.compute:compute_parts",
+            cost="ntkvar.experiments.pnc.cost:parts_cost",
+            modules=_NUMERICAL_MODULES,
+        ),
+    )
     report = "ntkvar.experiments.pnc.report:write"
-    report_rule = "report_pnc"
-    timer = "ntkvar.experiments.pnc.timing:pnc_jobs"
 
     kind: Literal["pnc"]
     parts_per_job: Count = 1
@@ -198,9 +217,13 @@ class PncStudy(Experiment):
         return self.parts_per_job
 
     def units(self) -> dict[str, Part]:
-        single = ("cost", "draws", "terms", "routes", "recovery", "shapes", "diabetes")
-        cells = {cell_name(cell): cell for cell in self.grid.cells()}
-        return {**{name: getattr(self, name) for name in single}, **cells}
+        single = ("cost", "draws", "terms", "routes", "recovery")
+        return {
+            **{name: getattr(self, name) for name in single},
+            "shapes": ShapesUnit(**dict(self.shapes)),
+            "diabetes": DiabetesUnit(**dict(self.diabetes)),
+            **{cell_name(cell): cell for cell in self.grid.cells()},
+        }
 
     def datasets(self) -> list[tuple[str, str]]:
         return []
@@ -217,28 +240,3 @@ class PncStudy(Experiment):
 def cell_name(cell: GridCell) -> str:
     """Return the name under which a cell's results are stored."""
     return f"grid-d{cell.dimension}-n{cell.points}-run{cell.runs[0]}"
-
-
-def part_operations(part: Part) -> float:
-    """Count the trained networks, at their cap on steps. The other parts run on the host."""
-    if isinstance(part, TrainedPart):
-        width, steps = part.width, part.max_steps
-    elif isinstance(part, GridCell):
-        width, steps = part.intervals.width_per_point * part.points, part.intervals.max_steps
-    else:
-        return 0
-    # Two products for the first layer, and three for the last.
-    return trained_networks(part) * steps * 2 * part.points * width * (2 * part.dimension + 3)
-
-
-def trained_networks(part: Part) -> int:
-    """Return how many networks a part trains, at most."""
-    match part:
-        case Predictors():
-            return 2 * part.training_sets * part.networks
-        case Draws():
-            return part.runs * (len(part.mean_networks) + 2)
-        case GridCell() if part.intervals.form == "trained":
-            # For two ridges: a pair for each method's fit, and for each refit but the wild ones.
-            return 2 * (7 + 5 * part.intervals.refits) * len(range(*part.runs))
-    return 0

@@ -1,6 +1,7 @@
 """The study's tables. They hold every plotted value."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from ntkvar.experiments.pnc.settings import (
 )
 from ntkvar.pnc.uncertainty import split_uncertainty
 
-Arrays = dict[str, np.ndarray]
+Arrays = Mapping[str, np.ndarray]
 Results = dict[str, Arrays]
 
 RIDGES = ("tiny", "chosen")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ntkvar.pnc.scaling import Scaling
+from ntkvar.pnc.rows import Scaling
 from ntkvar.seeds import named_rng
 
 SINES_SIDE = 0.2
@@ -58,12 +58,16 @@ def _normal(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class Shape(NamedTuple):
-    """A function on the unit cube, observed with noise of a fifth of its standard deviation."""
+    """A function on the unit cube, where it is queried, and its noise."""
 
     function: Callable[[np.ndarray], np.ndarray]
     dimension: int
     query_box: tuple[Corner, Corner] = (0.1, 0.9)
     unit_noise: Callable[[np.ndarray, np.random.Generator], np.ndarray] = _normal
+    noise_std: float | None = None
+    """What multiplies `unit_noise`; by default a fifth of the function's standard deviation."""
+    points_factor: float = 1.0
+    """Its training points, as a multiple of the study's."""
 
     def signal_std(self) -> float:
         """Return the standard deviation of the function over the cube."""
@@ -75,7 +79,8 @@ class Shape(NamedTuple):
 
     def observe(self, x: np.ndarray, signal_std: float, rng: np.random.Generator) -> np.ndarray:
         """Return noisy values of the function."""
-        return self.function(x) + NOISE_TO_SIGNAL * signal_std * self.unit_noise(x, rng)
+        noise_std = self.noise_std or NOISE_TO_SIGNAL * signal_std
+        return self.function(x) + noise_std * self.unit_noise(x, rng)
 
 
 def _damped_wave(x: np.ndarray) -> np.ndarray:
@@ -100,6 +105,26 @@ def _step(x: np.ndarray) -> np.ndarray:
     return np.sign(x[:, 0] - 0.5)
 
 
+def _parabola(x: np.ndarray) -> np.ndarray:
+    return 10 * x[:, 0] ** 2
+
+
+def _line(x: np.ndarray) -> np.ndarray:
+    return 10 * x[:, 0]
+
+
+def _sine_of_first(x: np.ndarray) -> np.ndarray:
+    return np.sin(6 * x[:, 0])
+
+
+def _exponential(x: np.ndarray) -> np.ndarray:
+    return np.exp(4 * x[:, 0])
+
+
+def _relative(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _exponential(x) * rng.standard_normal(len(x))
+
+
 def _growing(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.sqrt(3) * x[:, 0] * rng.standard_normal(len(x))
 
@@ -108,17 +133,20 @@ def _heavy_tailed(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rng.standard_t(3, len(x)) / np.sqrt(3)
 
 
-SMOOTH_SHAPES = {
+SHAPES = {
     "damped wave (1 input)": Shape(_damped_wave, 1),
     "sigmoid (1 input)": Shape(_sigmoid, 1),
     "hill and hollow (2 inputs)": Shape(_hill_and_hollow, 2),
-}
-HARD_SHAPES = {
     "Friedman's function (5 inputs)": Shape(_friedman, 5),
     "damped wave, heavy-tailed noise": Shape(_damped_wave, 1, unit_noise=_heavy_tailed),
     "damped wave, where uneven noise is largest": Shape(_damped_wave, 1, (0.8, 0.95), _growing),
     "hill and hollow, on the hilltop": Shape(_hill_and_hollow, 2, ((0.66, 0.48), (0.7, 0.52))),
     "step, within 0.01 of the jump": Shape(_step, 1, (0.49, 0.51)),
     "damped wave, up to 0.3 past the data": Shape(_damped_wave, 1, (1.0, 1.3)),
+    "parabola, 0.1 past the data": Shape(_parabola, 1, (1.1, 1.1), noise_std=0.5),
+    "line, 0.3 past the data": Shape(_line, 1, (1.3, 1.3), noise_std=0.5),
+    "sine, with 19 idle columns": Shape(_sine_of_first, 20, (0.0, 1.0), noise_std=0.1),
+    "exponential, 20% relative noise, top tenth": Shape(
+        _exponential, 1, (0.9, 1.0), _relative, noise_std=0.2, points_factor=1.5
+    ),
 }
-SHAPES = SMOOTH_SHAPES | HARD_SHAPES
