@@ -121,10 +121,6 @@ def batch_norms(model: nn.Module) -> list[_BatchNorm]:
     return [layer for layer in model.modules() if isinstance(layer, _BatchNorm)]
 
 
-def warn_frozen_batchnorm(model: nn.Module) -> None:
-    """Do nothing: such a BatchNorm stays in evaluation mode."""
-
-
 def require_running_statistics(model: nn.Module) -> None:
     """Refuse a BatchNorm that uses its batch even in evaluation mode."""
     if any(layer.running_mean is None for layer in batch_norms(model)):
