@@ -60,15 +60,17 @@ def measure_rate(device_name: str) -> tuple[bool, float]:
     """
     device = resolve_device(device_name)
     on_gpu, threads = device.type == "cuda", torch.get_num_threads()
-    side, clock = (8192, time.perf_counter) if on_gpu else (1536, time.thread_time)
-    matrix, times = torch.ones(side, side, device=device), []
+    # The best of several sizes, since a library may block one of them badly.
+    sides = (4096, 8192) if on_gpu else (1024, 2048)
+    clock, rates = time.perf_counter if on_gpu else time.thread_time, []
     torch.set_num_threads(1)
-    for _ in range(5):
+    for side in 3 * sides:
+        matrix = torch.ones(side, side, device=device)
         start = clock()
         mm(matrix, matrix)[0, 0].item()  # reading a number waits for a GPU
-        times.append(clock() - start)
+        rates.append(2 * side**3 / (clock() - start))
     torch.set_num_threads(threads)
-    return on_gpu, 2 * side**3 / min(times)
+    return on_gpu, max(rates)
 
 
 def as_text(jobs: Mapping[str, Mapping[str, Estimate]], tflops: float | None = None) -> str:
