@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ntkvar.config.regressor import REPLICAS
 from ntkvar.config.training import Training
 from ntkvar.experiments.pnc import settings
 from ntkvar.runtime.cost import NOMINAL_CPU_RATE, Conditions, Cost, total
@@ -15,7 +16,7 @@ STEPS_AT_UNIT_RIDGE = 20
 SECONDS_PER_FIT, SECONDS_PER_NETWORK = 0.005, 0.03
 # One layer of ReLUs on a few points stays in the cache, and is stepped in place.
 RELU_TRANSFERS = 4
-SHAPE_PROBLEMS, DIABETES_ROWS = 9, 442
+SHAPE_PROBLEMS, DIABETES_ROWS = 13, 442
 
 
 def parts_cost(parts: Sequence[settings.Part], conditions: Conditions) -> Cost:
@@ -45,8 +46,9 @@ def _part(part: settings.Part, conditions: Conditions) -> Cost:
                 return runs * _kernel_fits(part.points, 2)
             width = options.width_per_point * part.points
             counter = _counter(part.dimension, part.points, width, conditions)
-            # For two ridges: a pair for each method's fit, and for each refit but the wild ones.
-            networks = 2 * (7 + 5 * options.refits)
+            # For two ridges: a pair for each method's fit, for each refit but the wild ones, and
+            # for each further draw of the kernel.
+            networks = 2 * (7 + 5 * options.refits + 2 * REPLICAS)
             return runs * networks * _networks(counter, 1, options.tiny_ridge, options.max_steps)
         case settings.Shapes():
             fits = SHAPE_PROBLEMS * part.runs * len(settings.SHAPE_INTERVALS)
