@@ -48,7 +48,8 @@ class Dataset:
         """Read what `save` wrote."""
         arrays, header = load_arrays(path)
         try:
-            notes = [Note(**note) for note in header["notes"]]
-            return cls(**arrays | header | {"notes": notes})
+            header["notes"] = [Note(**note) for note in header["notes"]]
+            header |= arrays
+            return cls(**header)
         except (KeyError, TypeError) as error:
             raise damaged_file(path, "it is not a data set") from error
