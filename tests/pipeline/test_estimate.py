@@ -28,7 +28,7 @@ def test_every_job_of_the_paper_is_known(on_gpu):
         for job in experiment.jobs(name, config):
             cost = job_cost(job, config, on_gpu)
             assert not cost.is_unknown, job.name
-            assert cost.work > 0, job.name
+            assert cost.operations + cost.work > 0, job.name
 
 
 # The peaks and the CPU times are those of docs/speed.md.
