@@ -1,6 +1,5 @@
-"""How well default ensembles are calibrated on real data: `python -m benchmarks.calibration`."""
+"""How well ensembles are calibrated on real data: `python -m benchmarks.calibration`."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,7 +28,7 @@ def mlp(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, outputs))
 
 
-def coverage(name: str, splits: int = 20, size: int = 5, **training: Any) -> pd.Series:
+def coverage(name: str, splits: int = 40, size: int = 5, epochs: int = 200) -> pd.Series:
     """Return the mean over splits into a half to train, and quarters to calibrate and test."""
     x, y = REGRESSIONS[name]()
     x = x[:, np.isfinite(x).all(axis=0)]  # Auto MPG's last column held the cars' names
@@ -38,7 +37,7 @@ def coverage(name: str, splits: int = 20, size: int = 5, **training: Any) -> pd.
         order = np.random.default_rng(seed).permutation(len(x))
         train, held_out, test = np.split(order, [len(x) // 2, 3 * len(x) // 4])
         inputs = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
-        ensemble = Ensemble(partial(mlp, x.shape[1], 1), size=size, seed=seed, **training)
+        ensemble = Ensemble(partial(mlp, x.shape[1], 1), size=size, seed=seed, epochs=epochs)
         ensemble.fit(inputs[train], y[train]).calibrate(inputs[held_out], y[held_out])
         lower, upper = (end[:, 0] for end in ensemble.predict_interval(inputs[test], LEVEL))
         errors = np.abs(ensemble.predict(inputs[test])[:, 0] - y[test])
@@ -67,6 +66,5 @@ def fit_metrics(name: str, splits: int = 5, size: int = 5) -> pd.Series:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*reached max_steps")  # noisy targets never reach stop_loss
     for measure, names in ((fit_metrics, CLASSIFICATIONS), (coverage, REGRESSIONS)):
         print(pd.DataFrame({name: measure(name) for name in names}).T.round(3), flush=True)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from decimal import Decimal, localcontext
-from statistics import mean, variance
+from statistics import mean
 from typing import get_args
 
 import numpy as np
@@ -33,6 +33,10 @@ def by_definition(members, digits=50, finish=float):
 
         def entropy(distribution):
             return -sum(p * p.ln() for p in distribution)
+
+        def variance(values):
+            centre = sum(values) / len(values)
+            return sum((value - centre) ** 2 for value in values) / (len(values) - 1)
 
         def spread(rows):
             return sum(variance(column) for column in zip(*rows, strict=True))

@@ -143,7 +143,7 @@ def test_the_record_is_true_to_the_rows_taken(runs):
     }
     assert "The highest is" in small.caption_of("table5_summary")
     assert "The highest is" not in merged.caption_of("table5_summary")
-    assert "not logits" in merged.caption_of("table5_summary")
+    assert "Each score's AUROC" in merged.caption_of("table5_summary")
     assert small.bold
     assert not merged.bold
     for suffix in ("detection", "scores", "reliability"):

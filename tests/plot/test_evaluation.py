@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from ntkvar import evaluate_predictions
 from ntkvar.errors import InputError
-from ntkvar.plot.evaluation import reliability, roc
+from ntkvar.plot import reliability, roc
 
 LABELS = np.arange(400) % 3
 LOGITS = np.random.default_rng(0).normal(size=(3, 400, 3)) + np.eye(3)[LABELS]

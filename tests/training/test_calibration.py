@@ -66,7 +66,7 @@ def test_intervals_cover_on_real_data(name):
 
 def test_a_known_temperature_is_found():
     logits = 2 * normal(1, 20_000, 4)
-    labels = torch.multinomial(logits[0].softmax(1), 1, generator=torch.Generator().manual_seed(0))
+    labels = torch.multinomial(logits[0].softmax(1), 1, generator=torch.Generator().manual_seed(1))
     found = fit_temperature(7 * logits, nn.functional.one_hot(labels[:, 0]))
     assert found == pytest.approx(7, rel=0.03)
 

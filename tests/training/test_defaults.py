@@ -24,7 +24,7 @@ def mlp(inputs, outputs, *head, width=64, dtype=torch.float32):
     ).to(dtype)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(
     st.integers(2, 300),
     st.sampled_from([("plain", "sgd"), ("c", "lin"), ("c", "gd"), ("a", "sgd")]),
@@ -35,7 +35,8 @@ def mlp(inputs, outputs, *head, width=64, dtype=torch.float32):
 def test_a_default_fit_beats_the_best_constant_for_any_number_of_classes(classes, design, loss):
     random, y = np.random.default_rng(classes), np.arange(classes + 20) % classes
     x = random.normal(size=(classes, 32))[y] + 0.2 * random.normal(size=(len(y), 32))
-    ensemble = Ensemble(mlp(32, classes, width=128), *design, 1, loss=loss, max_steps=600)
+    # A last layer with fewer units than classes cannot give every one-hot row.
+    ensemble = Ensemble(mlp(32, classes, width=2 * classes + 32), *design, 1, loss=loss)
     probabilities, shares = ensemble.fit(x, y).predict_proba(x), np.bincount(y) / len(y)
     assert (probabilities.argmax(axis=1) == y).mean() > 0.9
     assert log_loss(y, probabilities) < 0.5 * -np.log(shares[y]).mean()

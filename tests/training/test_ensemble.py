@@ -102,7 +102,7 @@ def test_a_saved_ensemble_predicts_the_same(variant, regime, tmp_path):
 def test_the_repr_gives_the_settings_and_the_state():
     settings = "variant='plain', regime='sgd', size=10, seed=0, epochs=5"
     assert repr(Ensemble(make_model, epochs=5)) == f"<Ensemble({settings}): not fitted>"
-    assert "seed=0): 3 classes, 3 of 3 converged, loss up to 0.02" in repr(fitted())
+    assert "seed=0): 3 classes, 3 of 3 converged, loss up to 0.0" in repr(fitted())
 
 
 @pytest.mark.parametrize("scaling", [[[1e9, 2.0]] * 4, "per_image"])

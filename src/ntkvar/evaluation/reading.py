@@ -63,9 +63,8 @@ class Reading:
         if self.output_type in ("probabilities", "log_probabilities"):
             is_log = self.output_type == "log_probabilities"
             in_range = outputs.max() <= (0 if is_log else 1) and (is_log or outputs.min() >= 0)
-            if not in_range or (
-                outputs.shape[-1] > 1 and _normalised(outputs) != {self.output_type}
-            ):
+            sum_to_one = outputs.shape[-1] == 1 or _normalised(outputs) == {self.output_type}
+            if not (in_range and sum_to_one):
                 raise InputError(
                     f"The outputs are read as {self.output_type}, but those of {what} do not stand "
                     "for probabilities from 0 to 1 that sum to 1 over the classes."

@@ -219,7 +219,7 @@ def test_the_record_says_what_ran(folder):
     assert record.row_settings["lin"] == "paper"
     assert describe_all(record.notes) == [
         "Reduced in gd, gd-c: members 2 (paper: 3).",
-        "gd-c: Not converged at max_steps: 2 of 4.",
+        "gd-c: 2 of 4 fits did not converge.",
         "SVHN was left out.",
     ]
 

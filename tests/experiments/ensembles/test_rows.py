@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from ntkvar import evaluate_predictions
 from ntkvar.errors import InputError
 from ntkvar.evaluation.measure import Key
-from ntkvar.experiments.ensembles.report import write_ensemble_table
+from ntkvar.experiments.ensembles.report import convergence_notes, write_ensemble_table
 from ntkvar.experiments.ensembles.rows import gather_rows, predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.results.folder import load_records
@@ -62,6 +62,13 @@ def test_members_stored_without_a_temperature_have_no_metric_of_probabilities(tm
     assert {path.name for path in tmp_path.iterdir()} == set(table.outputs("old"))
     assert not {"nll", "brier", "ece"} & set(read_csv(tmp_path / "old_scores.csv")["metric"])
     assert "no_temperature" in [note.kind for note in load_records(tmp_path)["old"].notes]
+
+
+def test_members_that_are_no_better_than_a_constant_are_counted():
+    table = EnsembleTable.parse(BLOCK)
+    rows, _ = gather_rows(table, stored(table, {}, {"converged": False, "underfit": True}))
+    notes = [(note.kind, note.values["count"]) for note in convergence_notes(table, rows)]
+    assert notes == [("not_converged", 1), ("underfit", 1)]
 
 
 def test_log_probabilities_have_no_energy():

@@ -139,6 +139,8 @@ def convergence_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> Iterator
     for name, row in rows.items():
         if row.unconverged:
             yield Note.of("not_converged", count=row.unconverged, total=totals[name]).on(name)
+        if row.underfit:
+            yield Note.of("underfit", count=row.underfit, total=totals[name]).on(name)
 
 
 def significant_cells(table: EnsembleTable, tidy: pd.DataFrame) -> list[tuple[str, str]]:

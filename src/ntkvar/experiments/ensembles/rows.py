@@ -35,6 +35,7 @@ class Predictions:
     jitter: float
     stand_in: bool
     notes: list[Note]
+    underfit: bool = False
     temperature: float | None = 1.0
     """What turns a classifier's outputs into logits. Version 0.1 stored none under `mse`."""
 
@@ -52,6 +53,7 @@ class Row:
     """The test points, as the first ensemble sees them."""
     ood: dict[str, Points] = field(default_factory=dict)
     unconverged: int = 0
+    underfit: int = 0
     jitter: float = 0.0
     stand_in: bool = False
 
@@ -74,6 +76,7 @@ def predictions_of(
             jitter=result.details["jitter"],
             stand_in=result.stand_in,
             notes=[*result.data_notes, *result.remarks],
+            underfit=result.details.get("underfit", False),
             temperature=result.details.get("temperature") if spec.training.loss == "mse" else 1.0,
         )
 
@@ -107,6 +110,7 @@ def gather_rows(
             np.savez(path, member.test, *member.ood.values())
             sets[member.row] = member.targets, list(member.ood)
             row.unconverged += not member.converged
+            row.underfit += member.underfit
             row.jitter = max(row.jitter, member.jitter)
             row.stand_in |= member.stand_in
             notes |= dict.fromkeys(note.on(member.row) for note in member.notes)
