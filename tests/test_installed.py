@@ -3,10 +3,6 @@
 import os
 import re
 import subprocess
-import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -15,8 +11,8 @@ import yaml
 from ntkvar.config.base import merge
 from ntkvar.evaluation.points import SCORES
 from ntkvar.layout import WORKFLOW
-from ntkvar.pipeline.load import load_config
-from ntkvar.results.frames import read_csv, read_tidy
+from ntkvar.results.frames import read_tidy
+from tests.workflow.project import install_wheel
 
 pytestmark = pytest.mark.workflow
 
@@ -27,17 +23,8 @@ BEYOND_CHANCE = 0.7
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):
     """Runs a command with the new environment first on the path."""
-    home = tmp_path_factory.mktemp("installed")
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    build = ["wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", home, WORKFLOW]
-    subprocess.run([*pip, *build], check=True)
-    venv.create(home / "env")
-    install = ["--python", home / "env/bin/python", "install", "--no-deps", *home.glob("*.whl")]
-    subprocess.run([*pip, *install], check=True)
-    # The dependencies take gigabytes, so they are borrowed. The checkout does not come with them.
-    (packages,) = home.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    environment = os.environ | {"PATH": f"{home / 'env/bin'}:{os.defpath}", "PYTHONPATH": ""}
+    programs = install_wheel(tmp_path_factory.mktemp("installed"))
+    environment = os.environ | {"PATH": f"{programs}:{os.defpath}", "PYTHONPATH": ""}
 
     def run(command, folder):
         result = subprocess.run(
@@ -46,23 +33,7 @@ def shell(tmp_path_factory):
         assert result.returncode == 0, result.stderr[-4000:]
         return result.stdout
 
-    found = run("python -c 'import ntkvar.layout as l; print(l.WORKFLOW)'", home)
-    assert Path(found.strip()).is_relative_to(packages.resolve())
     return run
-
-
-def test_it_writes_the_whole_appendix(shell, tmp_path):
-    shell("ntkvar run --cores all --config scale=test", tmp_path)
-    folder, config = tmp_path / "paper_outputs/test", load_config({"scale": "test"})
-    written = {path.name for path in folder.iterdir()}
-    expected = {file for name in config.appendix for file in config.experiments[name].outputs(name)}
-    expected |= {f"{name}.provenance.json" for name in config.appendix}
-    expected |= {"comparison.csv", "claims.csv", "appendix.html", "appendix.tex", "provenance.json"}
-    expected |= {"comparison.pdf", "comparison.png"}
-    if "appendix.pdf" in shell(f"ntkvar page {folder}", tmp_path):  # where TeX is installed
-        expected.add("appendix.pdf")
-    assert written == expected
-    assert len(read_csv(folder / "comparison.csv")) == 211
 
 
 @pytest.fixture

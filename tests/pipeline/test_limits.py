@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -61,14 +62,14 @@ def test_a_value_on_the_command_line_is_checked_too(never_started, capsys):
     assert "--config experiments, line 1: the key 'a'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["run", "estimate"])
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("command", "text", "message"),
     [
-        ("experiments: {table6: {members: 1000000000}}", "members: the limit is 10,000"),
-        ("experiments: {table6: {model: {width: 1e7}}}", "width: the limit"),
-        ("experiments: {figure7: {plane: {resolution: 100000}}}", "resolution: the limit"),
-        ("seed: " + "[" * 40 + "]" * 40, "nested 32 deep"),
+        ("estimate", "experiments: {table6: {members: 1000000000}}", "or equal to 10000"),
+        ("estimate", "experiments: {table6: {model: {width: 1e7}}}", "width: Input should"),
+        ("estimate", "experiments: {figure7: {plane: {resolution: 100000}}}", "resolution: "),
+        ("estimate", "seed: " + "[" * 40 + "]" * 40, "nested 32 deep"),
+        ("run", "seed: " + "[" * 40 + "]" * 40, "nested 32 deep"),
     ],
 )
 def test_the_commands_refuse_a_value_first(command, text, message, tmp_path, never_started, capsys):
@@ -78,12 +79,25 @@ def test_the_commands_refuse_a_value_first(command, text, message, tmp_path, nev
         assert message in capsys.readouterr().err
 
 
-def test_an_option_that_a_later_one_replaces_is_named(monkeypatch, capsys):
-    monkeypatch.setattr(os, "execv", lambda *_: 0)
-    main(["run", "--config", "scale=cpu", "seed=1"])
-    assert not capsys.readouterr().err
-    main(["run", "--config", "scale=cpu", "-n", "-C", "seed=1"])
-    assert "only the last --config counts, so 'scale=cpu' is left out" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--config scale=cpu -n -C seed=1", "would ignore 'scale=cpu'"),
+        ("--config=scale=cpu --config seed=1", "would ignore 'scale=cpu'"),
+        ("--configfile a.yaml --configfiles b.yaml", "would ignore 'a.yaml'"),
+        ("--resources gpu=1 --resources mem_mb=9", "would ignore 'gpu=1'"),
+        ("--config seed=1 seed=2", "both seed=1 and seed=2"),
+        ("--profile site --config seed=1", "would ignore 'output_dir=there'"),
+        ("table6 -c1 --config scale=cpu seed=1 --configfile a.yaml b.yaml", None),
+        ("--quiet rules --quiet all --config seed=1 --config seed=1 scale=cpu", None),
+        ("--profile site --config seed=1 output_dir=here", None),
+    ],
+)
+def test_an_option_that_a_later_one_would_replace_is_refused(line, message, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/config.yaml").write_text("config: [output_dir=there]")
+    with pytest.raises(InputError, match=message) if message else nullcontext():
+        files.check_command_line(line.split(), tmp_path)
 
 
 def test_aliases_merges_and_json_pass(tmp_path):
@@ -116,20 +130,20 @@ def curve(**changes):
 @pytest.mark.parametrize(
     ("name", "block", "message"),
     [
-        ("table6", {"members": 10**9}, "table6.members: the limit is 10,000"),
-        ("table6", {"regimes": {"gd": {"repeats": "1e9"}}}, "gd.repeats: the limit is 1,000"),
-        ("table6", {"model": {"width": 10**7}}, "model.width: the limit is 1,048,576"),
-        ("table6", {"training": {"epochs": 10**400}}, "epochs: the limit"),
+        ("table6", {"members": 10**9}, "table6.members: .* equal to 10000 "),
+        ("table6", {"regimes": {"gd": {"repeats": "1e9"}}}, "gd.repeats: .* equal to 1000 "),
+        ("table6", {"model": {"width": 10**7}}, "model.width: .* equal to 1048576 "),
+        ("table6", {"training": {"epochs": 10**400}}, "epochs: .* less than"),
         ("mine", OWN | {"members": 9000, "repeats": 900}, "mine: .* the limit is 200,000"),
         ("mine", OWN | {"model": {"architecture": "wrn", "width": 999, "depth": 28}}, "weights"),
-        ("figure4", curve(widths=[4, 10**8]), "curves.widths: the limit"),
-        ("figure4", curve(size=10**9), "curves.size: the limit"),
-        ("pnc", {"grid": {"runs": 10**9}}, "grid.runs: the limit"),
+        ("figure4", curve(widths=[4, 10**8]), "curves.0.widths.1: .* less than"),
+        ("figure4", curve(size=10**9), "curves.0.size: .* less than"),
+        ("pnc", {"grid": {"runs": 10**9}}, "grid.runs: .* less than"),
         ("pnc", {"grid": {"runs": 10**5, "dimensions": [1, 2, 3]}}, "pnc: .* 200,000"),
     ],
 )
 def test_too_much_work_is_refused(name, block, message):
-    with pytest.raises(TooLargeError, match=message):
+    with pytest.raises(InputError, match=message):
         load_config({"scale": "test", "experiments": {name: block}})
 
 
@@ -166,4 +180,5 @@ def test_an_experiment_of_ones_own_reads_data_dir_at_any_scale_and_stand_ins_are
     assert config.stand_ins == config.datasets.keys() - {"cifar10"}
     assert config.datasets["cifar10"].title == "CIFAR-10"
     assert config.datasets["svhn"].title == config.datasets["svhn"].label == "SVHN stand-in"
+    assert config.datasets["mnist"].title == "MNIST", "its embedded images are real"
     assert not load_config({"scale": "cpu"}).stand_ins

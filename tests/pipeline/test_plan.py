@@ -6,31 +6,26 @@ import numpy as np
 import pytest
 
 from ntkvar.pipeline.load import load_config
-from ntkvar.pipeline.plan import Plan
+from ntkvar.pipeline.plan import Plan, write_receipt
 from ntkvar.storage import write_json
 
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
-    """Plans a user's table, whose model and data lie outside the working folder."""
+    """Plans a user's table, whose data lie outside the working folder."""
     np.savez(tmp_path / "own.npz", inputs=np.zeros((10, 2)), labels=np.arange(10) % 2)
-    (tmp_path / "planned_net.py").write_text("import planned_blocks")
-    (tmp_path / "planned_blocks.py").write_text("WIDTH = 1")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    monkeypatch.syspath_prepend(tmp_path)
     own = {
         "scale": "test",
         "datasets": {"own": {"train": "../own.npz"}},
-        "experiments": {
-            "mine": {"model": {"architecture": "planned_net:make"}, "data": {"train": "own"}}
-        },
+        "experiments": {"mine": {"model": {"architecture": "mlp"}, "data": {"train": "own"}}},
     }
     return lambda **keys: Plan(load_config(own | keys), tmp_path / "notes")
 
 
 def names(plan):
-    return set(plan.results("mine"))
+    return {*plan.listings("mine"), plan.report("mine"), plan.receipt("mine")}
 
 
 @pytest.mark.parametrize("keys", [{"seed": 1}, {"reuse": "settings"}, {"threads": 2}])
@@ -53,17 +48,18 @@ def test_a_data_file_of_the_same_size_is_noticed_whatever_its_date(plan, tmp_pat
     assert names(plan()).isdisjoint(before)
 
 
-@pytest.mark.parametrize("module", ["planned_net", "planned_blocks"])
-def test_an_edit_to_a_users_code_is_noticed(plan, tmp_path, module):
-    before = names(plan())
-    (tmp_path / f"{module}.py").write_text("import planned_blocks\nWIDTH = 2")
-    assert names(plan()).isdisjoint(before)
+def test_a_title_gives_another_report_of_the_same_jobs(plan):
+    one = plan()
+    block = one.config.run.experiments["mine"] | {"title": "Another"}
+    other = plan(experiments={"mine": block})
+    assert one.listings("mine") == other.listings("mine")
+    assert one.report("mine") != other.report("mine")
 
 
-def test_the_request_is_newer_than_the_outputs_only_if_they_answer_another(plan):
-    provenance = plan().config.outputs / "mine.provenance.json"
-    write_json(provenance, {"request": plan().request("mine")})
-    os.utime(provenance, (10, 10))
-    assert plan().request_file("mine").stat().st_mtime < 10
-    assert plan(seed=1).request_file("mine").stat().st_mtime > 10
-    assert plan().request_file("mine").stat().st_mtime < 10
+def test_a_receipt_holds_only_while_the_output_folder_is_as_it_says(plan):
+    receipt, folder = plan().receipt("mine"), plan().config.outputs
+    write_json(folder / "mine.json", 1)
+    write_receipt(receipt, folder, ["mine.json"])
+    assert plan().receipt("mine").exists()
+    write_json(folder / "mine.json", 2)
+    assert not plan().receipt("mine").exists()

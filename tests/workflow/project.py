@@ -1,4 +1,8 @@
-"""Running the real workflow in a throwaway folder, and reading what it says."""
+"""Running the workflow in a throwaway folder, and reading what it says.
+
+`run` starts Snakemake, each of whose jobs takes seconds to import its libraries. Where Snakemake
+is not what is tested, `build` does the same jobs in this process.
+"""
 
 import os
 import re
@@ -8,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import venv
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +21,7 @@ import yaml
 
 from ntkvar.config.base import merge
 from ntkvar.results.folder import is_provenance
+from tests.workflow.in_process import build
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TIMEOUT_S = 1200
@@ -57,6 +63,11 @@ class Result:
 
 
 @dataclass
+class Built(Result):
+    rules: set = field(default_factory=set)
+
+
+@dataclass
 class Project:
     """A working folder with a config file, for the workflow in `tree`."""
 
@@ -66,6 +77,8 @@ class Project:
     variables: dict = field(default_factory=dict)
     """Environment variables; None removes one."""
     launcher: list = field(default_factory=list)
+    ntkvar: Path | None = None
+    """An installed command to run in place of Snakemake on `tree`."""
 
     @property
     def results(self):
@@ -101,6 +114,11 @@ class Project:
         assert result.status == 0, result.text
         return result
 
+    def build(self, target="all", **changes):
+        """Make a target without Snakemake. `changes` to the config hold for this call."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return Built(0, *build(self.folder, merge(self.config, changes), target))
+
     def plan(self, *arguments):
         return self.run(*arguments, "--dry-run")
 
@@ -130,8 +148,9 @@ class Project:
         """Yield Snakemake's process, and a function that waits for its result."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "mine.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
-        command = [*self.launcher, sys.executable, "-m", "snakemake", *arguments]
-        command += ["--snakefile", self.tree / "Snakefile", "--configfile", "mine.yaml"]
+        snakemake = [sys.executable, "-m", "snakemake", "--snakefile", self.tree / "Snakefile"]
+        program = [self.ntkvar, "run"] if self.ntkvar else snakemake
+        command = [*self.launcher, *program, *arguments, "--configfile", "mine.yaml"]
         command += ["--cores", str(cores)] if cores else []
         with tempfile.TemporaryFile("w+", encoding="utf-8") as text:
             process = subprocess.Popen(
@@ -162,7 +181,8 @@ class Project:
 
     def _environment(self):
         ours = {
-            "PYTHONPATH": str(self.tree / "src"),
+            "PYTHONPATH": None if self.ntkvar else str(self.tree / "src"),
+            "PYTHONDONTWRITEBYTECODE": None,
             "CUDA_VISIBLE_DEVICES": "",
             "SNAKEMAKE_PROFILE": None,
             "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")])),
@@ -179,3 +199,21 @@ def copy_tree(folder):
     for name in ("Snakefile", "paper_outputs/published.csv"):
         shutil.copy2(CHECKOUT / name, folder / name)
     return folder
+
+
+def install_wheel(home):
+    """Install the checkout's wheel in a new environment, and return the folder of its programs."""
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    wheel = ["wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", home, CHECKOUT]
+    subprocess.run([*pip, *wheel], check=True)
+    venv.create(home / "env")
+    install = ["--python", home / "env/bin/python", "install", "--no-deps", *home.glob("*.whl")]
+    subprocess.run([*pip, *install], check=True)
+    # The dependencies take gigabytes, so they are borrowed. The checkout does not come with them.
+    (packages,) = home.glob("env/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(str(Path(yaml.__file__).parents[1]))
+    where = [home / "env/bin/python", "-Ic", "import ntkvar.layout as l; print(l.WORKFLOW)"]
+    assert Path(subprocess.check_output(where, text=True).strip()).is_relative_to(
+        packages.resolve()
+    )
+    return home / "env/bin"

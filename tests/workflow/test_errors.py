@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from ntkvar.errors import DataError, NtkvarError
+
 pytestmark = pytest.mark.workflow
 
 IMAGES = "mes données/FashionMNIST/raw/t10k-images-idx3-ubyte.gz"
@@ -29,66 +31,96 @@ def test_a_target_that_is_skipped(fresh):
     assert "table5 is left out by skip=table5" in fresh.fail("table5").text
 
 
-def test_a_missing_data_file(finished):
+def test_a_second_config_option_is_refused_and_overwrites_nothing(finished, reference):
+    result = finished.fail("--config", "output_dir=seed1", "--config", "seed=1")
+    assert "would ignore 'output_dir=seed1'" in result.text
+    assert finished.written() == reference.written()
+
+
+def test_a_missing_data_file(finished, reference):
     (finished.folder / IMAGES).unlink()
     result = finished.fail()
     assert f"Put the file by hand at {finished.folder / IMAGES}" in result.text
     assert result.rules == {"prepare_data"}
+    assert finished.written("table6*") == reference.written("table6*")
+    assert "Put the file by hand" in (finished.outputs / "appendix.html").read_text("utf-8")
 
 
 def test_a_data_file_that_changed_after_a_run(finished):
     (finished.folder / IMAGES).write_bytes(
         (finished.folder / IMAGES.replace("Fashion", "")).read_bytes()
     )
-    result = finished.fail()
-    assert f"{IMAGES} is corrupt or not the official file" in result.text
-    assert result.rules == {"prepare_data"}
+    with pytest.raises(DataError, match=f"{IMAGES} is corrupt or not the official file"):
+        finished.build()
 
 
-def test_a_diverging_loss(untrained):
+def test_a_diverging_experiment_is_named_on_the_page_and_the_others_finish(untrained):
+    good = untrained.config["experiments"]["table6"] | {"model": {"architecture": "mlp"}}
+    untrained.configure(experiments={"good": good | {"data": {"train": "mnist"}}})
     untrained.configure_table(training={"learning_rate": 1e6})
     result = untrained.fail()
-    assert "sgd, ensemble 0, members 0 to 1" in result.text
-    assert "The loss diverges" in result.text
+    assert "table6 failed: sgd, ensemble 0, members 0 to 1: The loss diverges" in result.text
     logs = untrained.results.glob("logs/train_members/table6-0.*.log")
     assert any("The loss diverges" in log.read_text() for log in logs)
-    assert not untrained.written()
-    assert not list(untrained.store.glob("*"))
+    assert not untrained.written("table6*")
+    assert len(list(untrained.store.glob("*/*.result.npz"))) == len(result.trained) == 4
+    assert untrained.written("good.csv")
+    page = untrained.outputs / "appendix.html"
+    assert "The loss diverges" in page.read_text("utf-8")
+
+    untrained.configure_table(training={"learning_rate": 0.01})
+    untrained.build("table6")
+    assert "The loss diverges" not in page.read_text("utf-8")
 
 
 def test_a_job_that_asks_for_cuda_and_finds_none(untrained):
-    result = untrained.fail("--config", "device=cuda")
+    result = untrained.fail("--until", "train_members", "--config", "device=cuda")
     assert "finds no CUDA device" in result.text
     assert not result.trained
 
 
+def cut_in_half(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
 @pytest.mark.parametrize(
-    ("pattern", "retrained"),
-    [("cpu/data/mnist-train.*", 0), ("store/*/*.result.npz", 1), ("cpu/jobs/*/*.npz", 0)],
+    ("pattern", "retrained"), [("cpu/data/mnist-train.*", 0), ("store/*/*.result.npz", 1)]
 )
 def test_a_truncated_intermediate_file(finished, reference, pattern, retrained):
-    path = min(finished.results.parent.glob(pattern))
-    os.truncate(path, path.stat().st_size // 2)
+    cut_in_half(path := min(finished.results.parent.glob(pattern)))
     # A file is read only by a job that has yet to finish.
-    (finished.outputs / "table6.csv").unlink()
-    if "jobs" not in pattern:
-        shutil.rmtree(finished.results / "jobs")
-    text = finished.fail("table6").text
-    assert f"{path.relative_to(finished.folder)} is truncated" in text
-    assert "Delete it and run again" in text
-    assert finished.written().items() <= reference.written().items()
+    for folder in ("jobs", "reports", "published"):
+        shutil.rmtree(finished.results / folder)
+    with pytest.raises(NtkvarError, match=f"{path.name} is truncated.*Delete it and run again"):
+        finished.build()
+    assert finished.written() == reference.written()
 
     path.unlink()
-    assert len(finished.run("table6").trained) == retrained
-    assert finished.written("table6*") == reference.written("table6*")
+    assert len(finished.build("table6").trained) == retrained
+    assert finished.written("table6*.csv") == reference.written("table6*.csv")
 
 
-def test_a_table_cut_at_the_end_of_a_line(finished):
+def test_a_truncated_listing_is_made_again_from_the_store(finished):
+    cut_in_half(path := min(finished.results.glob("jobs/*/*.json")))
+    shutil.rmtree(finished.results / "reports")
+    assert not finished.build("table6").trained
+    assert path.read_bytes().endswith(b"}")
+
+
+def test_a_table_cut_at_the_end_of_a_line_is_published_again(finished, reference):
     table = finished.outputs / "table6.csv"
     lines = table.read_bytes().splitlines(keepends=True)
     table.write_bytes(b"".join(lines[: 1 + len(lines) // 2]))
-    assert "table6.csv is truncated" in finished.fail().text
-    assert not (finished.outputs / "comparison.csv").exists()
+    assert finished.run().rules == {"publish_outputs"}
+    assert finished.written() == reference.written()
+
+
+def test_a_report_that_cannot_be_written_leaves_the_last_good_outputs(finished, reference):
+    finished.configure(experiments={"table6": {"title": "Another"}})
+    finished.launcher = ["sh", "-c", 'ulimit -f 30 && exec "$@"', "sh"]  # in blocks of 512 bytes
+    finished.variables = {"PYTHONDONTWRITEBYTECODE": "1"}
+    assert "File too large" in finished.fail("--quiet", "rules").text
+    assert finished.written() == reference.written()
 
 
 @pytest.fixture
@@ -118,9 +150,9 @@ def test_a_full_disk(fresh, small_disk, reference):
     stopped = fresh.fail("table6")
     assert "Cannot write results/store/" in stopped.text
     assert "No space left on device" in stopped.text
-    assert not fresh.written()
+    assert not fresh.written("table6*")
     assert not list(small_disk.rglob("*partial*"))
 
     (small_disk / "filler").unlink()
     assert len(stopped.trained + fresh.run("table6").trained) == 4
-    assert fresh.written() == reference.written("table6*")
+    assert fresh.written("table6*") == reference.written("table6*")

@@ -10,22 +10,17 @@ from torch.profiler import profile
 
 from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings
-from ntkvar.experiments.registry import KINDS
-from ntkvar.runtime.code import imported_files
 from tests.workflow.project import CHECKOUT
 
 
-def test_no_job_imports_jax_into_the_main_environment():
-    scripts = list((CHECKOUT / "scripts").glob("*.py"))
-    functions = [
-        f for kind in KINDS.values() for f in (kind.report, *(s.function for s in kind.steps))
-    ]
-    files = {*scripts, *imported_files(*scripts, *functions)}
-    importing = re.compile(r"^\s*(import|from) (jax|neural_tangents)\b", re.MULTILINE)
-    assert importing.search(
-        (CHECKOUT / "src/ntkvar/experiments/neural_tangents/adapter.py").read_text("utf-8")
+def test_only_the_adapter_imports_jax():
+    """It runs in an environment of its own, as a program."""
+    files = [*(CHECKOUT / "scripts").glob("*.py"), *(CHECKOUT / "src").rglob("*.py")]
+    importing = re.compile(
+        r"^\s*(import|from) (jax|neural_tangents|\S+neural_tangents\.adapter)\b", re.MULTILINE
     )
-    assert [file for file in files if importing.search(file.read_text("utf-8"))] == []
+    found = [file.name for file in files if importing.search(file.read_text("utf-8"))]
+    assert found == ["adapter.py"]
 
 
 @pytest.mark.parametrize(("architecture", "depth"), [("cnn", 3), ("wrn", 10), ("alexnet", 2)])

@@ -84,6 +84,6 @@ def test_during_a_download_after_which_setup_leaves_nothing_to_fetch(fresh, mirr
     assert Counter(mirror.requested) - Counter(set(mirror.requested)) == {mirror.requested[3]: 1}
     assert not list(cache.rglob("*partial*"))
 
-    assert fresh.run("table6").rules == {"train_members", "tabulate_ensembles"}
+    assert fresh.run("table6").rules == {"train_members", "write_report", "publish_outputs"}
     assert len(mirror.requested) == 7
     assert fresh.written() == reference.written("table6*")

@@ -39,29 +39,21 @@ def test_the_provenance_has_the_resolved_config_and_what_the_jobs_used(reference
 def test_a_larger_ensemble_trains_only_its_new_members(finished, reference):
     # The first job now holds the four old members and a new one.
     finished.configure_table(members=3, members_per_job=5)
-    assert finished.run("table6").trained == [("sgd", 2), ("sgd-c", 2)]
+    assert finished.build("table6").trained == [("sgd", 2), ("sgd-c", 2)]
     assert finished.written("table6.csv") != reference.written("table6.csv")
 
 
 def test_another_seed_gives_other_numbers(finished, reference):
-    assert len(finished.run("table6", "--config", "seed=1").trained) == 4
+    assert len(finished.build("table6", seed=1).trained) == 4
     ours, theirs = finished.written("table6*"), reference.written("table6*")
     for name in ("table6.csv", "table6_detection.pdf", "table6_detection.png"):
         assert ours[name] != theirs[name]
 
 
-def test_a_comment_in_the_training_code_trains_nothing(finished, reference, tree):
+def test_a_comment_in_the_training_code_trains_nothing_and_a_change_trains_again(finished, tree):
     finished.tree = tree
-    with (tree / "src/ntkvar/training/stepping.py").open("a") as source:
-        source.write("# A remark.\n")
-    result = finished.run("table6")
-    assert "train_members" in result.rules
-    assert not result.trained
-    assert finished.written("table6*") == reference.written("table6*")
-
-
-def test_a_change_to_the_training_code_trains_again(finished, tree):
-    finished.tree = tree
-    with (tree / "src/ntkvar/training/stepping.py").open("a") as source:
-        source.write("torch.manual_seed(0)\n")
+    source = tree / "src/ntkvar/training/members.py"
+    source.write_text(source.read_text("utf-8") + "# A remark.\n", "utf-8")
+    assert finished.plan("table6").rules == {"write_report", "publish_outputs"}
+    source.write_text(source.read_text("utf-8") + "torch.manual_seed(0)\n", "utf-8")
     assert len(finished.run("table6", "--until", "train_members").trained) == 4

@@ -14,7 +14,7 @@ def test_two_seeds_in_one_folder_are_told_apart(finished):
     data = {"train": "mnist", "ood": ["fashion_mnist"]}
     mine = TABLE | {"model": {"architecture": "mlp"}, "data": data}
     finished.configure(experiments={"mine": mine}, seed=1)
-    finished.run("mine")
+    finished.build("mine")
     first, second = (Provenance.load(finished.outputs, n).of("sgd") for n in ("table6", "mine"))
     assert (first.seed, second.seed) == (0, 1)
     assert second.command.startswith("snakemake --cores all mine --config scale=cpu seed=1 ")

@@ -71,10 +71,11 @@ def test_what_cannot_be_loaded_is_named(folders):
 def test_a_table_that_another_seed_wrote_over_is_written_again_and_the_page_shows_both(folders):
     zero, one = folders
     before = zero.written("mine*")
-    assert not one.run("mine", "same", "--config", f"output_dir={zero.outputs.parent}").trained
+    assert not one.build("same", output_dir=str(zero.outputs.parent)).trained
+    one.build("mine", output_dir=str(zero.outputs.parent))
     assert zero.written("mine.csv") == one.written("mine.csv")
 
-    assert zero.run("mine").rules == {"tabulate_ensembles"}
+    assert zero.build("mine").rules == {"publish_outputs"}
     assert zero.written("mine*") == before
     assert [Provenance.load(zero.outputs, n).of("sgd-a").seed for n in ("mine", "same")] == [0, 1]
     assert main(["page", str(zero.outputs)]) == 0

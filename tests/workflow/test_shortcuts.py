@@ -14,7 +14,7 @@ def test_a_side_that_a_table_has_run_gives_its_numbers_and_is_not_trained_again(
     project = Project(tmp_path, {"scale": "test", "rows": "gd-c,L2"})
     true_steps = {"step_factor": 1, "warmup_steps": 0}
     project.configure(experiments={"table6": {"regimes": {"gd": {"training": true_steps}}}})
-    project.run("table6")
+    project.build("table6")
     store = project.store
     before = {file: file.stat().st_mtime_ns for file in store.glob("*/*.result.npz")}
 

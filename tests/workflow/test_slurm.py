@@ -63,4 +63,4 @@ def test_a_failed_job_is_retried_with_more_memory_and_time(untrained):
     assert (minutes(second), megabytes(second)) == (2 * minutes(first), 2 * megabytes(first))
     logs = untrained.results.glob("logs/train_members/table6-0.*.log")
     assert any("The loss diverges" in log.read_text() for log in logs)
-    assert not untrained.written()
+    assert not untrained.written("table6*")

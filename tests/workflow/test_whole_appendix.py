@@ -14,7 +14,8 @@ from platformdirs import user_cache_path
 from ntkvar.cli.main import main
 from ntkvar.pipeline.load import load_config
 from ntkvar.report.pdf import missing_tex
-from tests.workflow.project import CHECKOUT, Project, copy_tree
+from ntkvar.results.frames import read_csv
+from tests.workflow.project import CHECKOUT, Project, copy_tree, install_wheel
 
 pytestmark = pytest.mark.workflow
 
@@ -33,7 +34,7 @@ def regrouped():
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, offline_datasets):
-    """One run inside a copy of the checkout, and one in another folder with other scheduling."""
+    """One run inside a copy of the checkout, and one of the wheel with other scheduling."""
     root = tmp_path_factory.mktemp("whole")
     # Only the environment of neural-tangents is shared with the user's cache; it takes a minute.
     environments = user_cache_path("ntkvar") / "environments"
@@ -44,6 +45,7 @@ def runs(tmp_path_factory, offline_datasets):
     tree = copy_tree(root / "copie de l’été")
     one = Project(tree, config, tree, {"PYTHONHASHSEED": "1"})
     other = Project(root / "other", config | {"experiments": regrouped()})
+    other.ntkvar = install_wheel(root / "installed") / "ntkvar"
     other.variables = {"PYTHONHASHSEED": "2", "TZ": "Asia/Tokyo"}
     with ThreadPoolExecutor() as pool:
         started = pool.submit(one.run, cores=1), pool.submit(other.run, cores=2)
@@ -65,6 +67,17 @@ def test_both_runs_wrote_the_same_bytes(runs):
     expected |= {f"figure{n}.{suffix}" for n in range(4, 8) for suffix in ("csv", "pdf", "png")}
     assert ours.keys() == theirs.keys() >= expected
     assert [name for name in ours if ours[name] != theirs[name]] == []
+
+
+def test_the_wheel_writes_the_whole_appendix_and_nothing_else(runs):
+    folder, config = runs[1].outputs, load_config({"scale": "test"})
+    expected = {file for name in config.appendix for file in config.experiments[name].outputs(name)}
+    expected |= {f"{name}.provenance.json" for name in config.appendix}
+    expected |= {"comparison.csv", "claims.csv", "appendix.html", "appendix.tex", "provenance.json"}
+    expected |= {"comparison.pdf", "comparison.png"}
+    expected |= set() if missing_tex() else {"appendix.pdf"}
+    assert {path.name for path in folder.iterdir()} == expected
+    assert len(read_csv(folder / "comparison.csv")) == 211
 
 
 def test_ntkvar_diff_says_so(runs, capsys):
@@ -96,17 +109,18 @@ def test_settings_that_no_result_depends_on_redo_nothing(whole):
     assert not whole.plan("--config", "checkpoint_minutes=1", "cache_dir=elsewhere").jobs
 
 
-def test_setup_has_all_that_needs_a_network(whole):
-    def preparations(*targets):
-        jobs = whole.plan(*targets, "--forceall").jobs
-        return jobs, [job for job in jobs if job.rule.startswith(("prepare_", "install_"))]
-
-    planned, needed = preparations("setup")[0], preparations()[1]
-    assert sorted(planned, key=str) == sorted(needed, key=str)
+@pytest.fixture(scope="module")
+def every_job(runs):
+    return runs[0].plan("--forceall").jobs
 
 
-def test_another_seed_redoes_all_that_is_numerical(whole):
-    every = {rule for rule in whole.plan("--forceall").rules if NUMERICAL.match(rule)}
+def test_setup_has_all_that_needs_a_network(whole, every_job):
+    needed = [job for job in every_job if job.rule.startswith(("prepare_", "install_"))]
+    assert sorted(whole.plan("setup", "--forceall").jobs, key=str) == sorted(needed, key=str)
+
+
+def test_another_seed_redoes_all_that_is_numerical(whole, every_job):
+    every = {job.rule for job in every_job if NUMERICAL.match(job.rule)}
     assert whole.plan("--config", "seed=1").rules >= every
 
 
@@ -114,10 +128,10 @@ def test_one_experiments_setting_redoes_only_that_experiment(whole):
     change = "experiments={table5: {training: {momentum: 0.8}}}"
     jobs = whole.plan("--config", change).jobs
     redone = {(job.rule, job.wildcards.get("experiment")) for job in jobs}
-    assert redone - {("typeset_appendix", None)} == {
+    assert redone == {
         ("train_members", "table5"),
-        ("tabulate_ensembles", "table5"),
-        ("write_appendix", None),
+        ("write_report", "table5"),
+        ("publish_outputs", None),
     }
 
 
@@ -138,24 +152,16 @@ def edited(project, pattern):
 
 
 def test_a_change_to_the_plots_and_metrics_trains_nothing(whole):
-    with edited(whole, "report/**/*.py"):
-        rules = whole.plan().rules
-    assert {"tabulate_ensembles", "report_figure4", "report_pnc", "write_appendix"} <= rules
-    assert not list(filter(NUMERICAL.match, rules))
+    with edited(whole, "report/*.py"), edited(whole, "plot/*.py"), edited(whole, "evaluation/*.py"):
+        jobs = whole.plan().jobs
+    assert {job.rule for job in jobs} == {"write_report", "publish_outputs"}
+    assert len(jobs) == len(load_config({"scale": "test"}).appendix) + 1
 
 
-@pytest.mark.parametrize(
-    ("file", "redone", "kept"),
-    [
-        ("training/stepping.py", "train_members", {"measure_limits"}),
-        ("pnc/variance.py", "compute_pnc", {"train_members", "measure_kernel_change"}),
-    ],
-)
-def test_a_change_to_numerical_code_redoes_what_imports_it(whole, file, redone, kept):
-    with edited(whole, file):
+def test_a_change_to_numerical_code_redoes_all_but_the_data(whole, every_job):
+    with edited(whole, "training/members.py"):
         rules = whole.plan().rules
-    assert redone in rules
-    assert rules.isdisjoint({*kept, "prepare_data"})
+    assert rules == {job.rule for job in every_job} - {"prepare_data", "install_neural_tangents"}
 
 
 def shown_in(page, name):
@@ -175,7 +181,6 @@ def test_the_report_has_every_output_with_a_caption_in_a_category(whole):
     assert shown_in(page, "categories").keys() == experiments | {"comparison"}
 
 
-@pytest.mark.skipif(bool(missing_tex()), reason="the graph has the rule that needs TeX")
 def test_the_rule_graph_in_the_docs_is_current(whole):
     graph = whole.run("--rulegraph").text
     labels = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))

@@ -3,11 +3,12 @@
 The folder is updated in a copy. It changes only once every new file is complete.
 """
 
-import filecmp
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 from filelock import FileLock
 
@@ -20,6 +21,7 @@ from ntkvar.report.appendix import REPORT_FILES
 from ntkvar.report.pdf import TypesetError
 from ntkvar.results.folder import FAILURES, read_failures
 from ntkvar.runtime.config import Config
+from ntkvar.storage import digest_files, fingerprint
 
 _SUFFIXES = (".csv", ".html", ".json", ".md", ".pdf", ".png", ".tex")
 
@@ -42,6 +44,7 @@ def publish(
     """
     folder, files = config.outputs, [FAILURES]
     with _copy_of(folder) as copy:
+        before = _digests(copy)
         for name, report in reports.items():
             own = [*config.experiments[name].outputs(name), f"{name}.provenance.json"]
             if lost := [file for file in own if not (report / file).is_file()]:
@@ -57,9 +60,9 @@ def publish(
                 if (folder / "appendix.pdf").exists():
                     hint = f"{folder} is unchanged. To update the rest, delete its appendix.pdf."
                     raise NtkvarError(f"{error}\n{hint}") from error
-                _move_changes(copy, folder)  # A broken TeX must not withhold the tables.
+                _move_changes(copy, before, folder)  # A broken TeX must not withhold the tables.
                 raise
-        _move_changes(copy, folder)
+        _move_changes(copy, before, folder)
         if receipt:
             page = REPORT_FILES if with_page else ()
             write_receipt(receipt, folder, [*files, *page])
@@ -71,32 +74,33 @@ def _outputs_in(folder: Path) -> set[str]:
     return {f.name for f in folder.glob("[!.]*") if f.suffix in _SUFFIXES and f.is_file()}
 
 
+def _digests(folder: Path) -> dict[str, str]:
+    return {name: digest_files([folder / name]) for name in _outputs_in(folder)}
+
+
 @contextmanager
 def _copy_of(folder: Path) -> Iterator[Path]:
     """Lock the folder, and yield a copy of it. That lies inside, so that moves take no space."""
-    copy = folder / ".copy"
+    # The lock is on this machine, since a cluster's shared folders may lack locks.
+    lock = Path(gettempdir(), f"ntkvar-{os.getuid()}-{fingerprint(str(folder.resolve()))}.lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            shutil.rmtree(copy, ignore_errors=True)  # left by a run that was killed
+        with FileLock(lock), TemporaryDirectory(prefix=".copy-", dir=folder) as copy:
+            for name in _outputs_in(folder):
+                shutil.copyfile(folder / name, Path(copy, name))
             try:
-                copy.mkdir()
-                for name in _outputs_in(folder):
-                    shutil.copyfile(folder / name, copy / name)
-                yield copy
-            finally:
-                shutil.rmtree(copy, ignore_errors=True)
+                yield Path(copy)
+            except NtkvarError as error:  # The user knows these files by their place in `folder`.
+                raise NtkvarError(str(error).replace(copy, str(folder))) from error
     except OSError as error:
         raise NtkvarError(f"Cannot write to {folder}: {error.strerror or error}.") from error
-    except NtkvarError as error:  # The user knows these files by their place in `folder`.
-        raise NtkvarError(str(error).replace(str(copy), str(folder))) from error
 
 
-def _move_changes(copy: Path, folder: Path) -> None:
-    """Make `folder` equal to `copy`. The page goes first and comes last, in case of a kill."""
-    old, new = _outputs_in(folder), _outputs_in(copy)
-    changed = new - set(filecmp.cmpfiles(copy, folder, new, shallow=False)[0])
-    for name in (old - new) | changed.intersection(REPORT_FILES):
+def _move_changes(copy: Path, before: Mapping[str, str], folder: Path) -> None:
+    """Apply to `folder` what changed in `copy`. The page goes first and comes last, for a kill."""
+    after = _digests(copy)
+    changed = {name for name in after if after[name] != before.get(name)}
+    for name in (before.keys() - after.keys()) | changed.intersection(REPORT_FILES):
         (folder / name).unlink(missing_ok=True)
     for name in sorted(changed, key=lambda name: name in REPORT_FILES):
         (copy / name).replace(folder / name)

@@ -6,8 +6,9 @@ from ntkvar.errors import InputError
 from ntkvar.experiments.shortcuts.report import write
 from ntkvar.experiments.shortcuts.twins import twins_of
 from ntkvar.pipeline.load import load_config
-from ntkvar.results.measurements import Measurement, save_measurements
-from ntkvar.runtime.finished import ExperimentResults
+from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Store, StoredArrays
+from ntkvar.runtime.finished import ExperimentResults, write_listing
 
 LARGER = {"training": {"step_factor": 8, "warmup_steps": 50}}
 
@@ -46,13 +47,13 @@ def test_wrong_choices_are_named():
 def test_an_effect_is_set_against_half_the_published_tolerance(tmp_path):
     tables = {"table3": {"panels": {"shallow": LARGER}}}
     config = configured(
-        {"tables": ["table3"], "members": 2}, tables, rows="L2", output_dir=tmp_path
+        {"tables": ["table3"], "members": 2}, tables, rows="L2", results_dir=tmp_path
     )
-    files = [tmp_path / "true.npz", tmp_path / "fast.npz"]
+    files, store = [tmp_path / "true.json", tmp_path / "fast.json"], Store(config.store)
     for file, change in zip(files, ([0.2, 0.4], [0.3, 0.32]), strict=True):
-        cell = Measurement({"change": np.array(change)})
-        save_measurements(file, dict.fromkeys(twins(config)["table3"][0].units(), cell))
-    write(ExperimentResults("shortcuts", config.experiments["shortcuts"], config, files, ""))
-    line = pd.read_csv(config.outputs / "shortcuts.csv").iloc[0].tolist()
+        cell = Measurement(StoredArrays({"change": store.keep(np.array(change))}))
+        write_listing(file, dict.fromkeys(twins(config)["table3"][0].units(), cell), config.store)
+    write(ExperimentResults("shortcuts", config.experiments["shortcuts"], config, files, tmp_path))
+    line = pd.read_csv(tmp_path / "shortcuts.csv").iloc[0].tolist()
     assert line[:5] == ["table3", "L2", 512, "step_factor 8; warmup_steps 50", 2]
     assert line[5:] == pytest.approx([0.3, 0.31, 0.01, 0.15 * 0.2214 / 2])
