@@ -122,16 +122,15 @@ def test_an_alias_counts_as_what_it_stands_for(value):
 
 
 def curve(**changes):
-    return {
-        "panels": {"p": OWN | {"curves": [{"depth": 2, "size": 2, "widths": [4, 8]} | changes]}}
-    }
+    curves = [{"depth": 2, "size": 2, "widths": [4, 8]} | changes]
+    return {"panels": {"p": OWN | {"data": {"train": "mnist"}, "curves": curves}}}
 
 
 @pytest.mark.parametrize(
     ("name", "block", "message"),
     [
         ("table6", {"members": 10**9}, "table6.members: .* equal to 10000 "),
-        ("table6", {"regimes": {"gd": {"repeats": "1e9"}}}, "gd.repeats: .* equal to 1000 "),
+        ("table6", {"regimes": {"gd": {"repeats": 1e9}}}, "gd.repeats: .* equal to 1000 "),
         ("table6", {"model": {"width": 10**7}}, "model.width: .* equal to 1048576 "),
         ("table6", {"training": {"epochs": 10**400}}, "epochs: .* less than"),
         ("mine", OWN | {"members": 9000, "repeats": 900}, "mine: .* the limit is 200,000"),

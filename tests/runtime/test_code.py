@@ -1,8 +1,11 @@
 """Which edits count as a change to the code of a stored unit."""
 
+import ast
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -44,7 +47,7 @@ def test_an_edit_reaches_the_steps_that_it_could_change(package, monkeypatch, fi
 
 
 def test_every_module_that_training_runs_is_hashed_or_only_carries_numbers(tmp_path):
-    from tests.experiments.test_members import train
+    from tests.experiments.ensembles.test_compute import train
 
     ran = set()
     sys.setprofile(lambda frame, event, argument: ran.add(frame.f_globals.get("__name__")))
@@ -59,6 +62,24 @@ def test_every_module_that_training_runs_is_hashed_or_only_carries_numbers(tmp_p
     ours = {name for name in ran if str(name).startswith("ntkvar.")}
     assert len(ours) > 20
     assert [name for name in ours if not name.startswith(known)] == []
+
+
+@pytest.mark.parametrize("rule", STEPS)
+def test_a_step_lists_the_modules_of_experiments_that_it_imports(rule):
+    """Settings enter a unit's key by value, and saving weights changes no number."""
+    step = STEPS[rule]
+    hashed = {step.function.partition(":")[0], *step.modules}
+    imported = set()
+    for module in hashed:
+        for node in ast.walk(ast.parse(Path(find_spec(module).origin).read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                is_package = find_spec(node.module).submodule_search_locations
+                imported |= {
+                    f"{node.module}.{a.name}" if is_package else node.module for a in node.names
+                }
+    numerical = {name for name in imported if name.startswith("ntkvar.experiments.")}
+    exempt = (".settings", ".member", ".weights")
+    assert {name for name in numerical - hashed if not name.endswith(exempt)} == set()
 
 
 def test_the_plan_and_every_report_import_neither_torch_nor_jax():

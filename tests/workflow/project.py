@@ -64,7 +64,7 @@ class Result:
 
 @dataclass
 class Built(Result):
-    rules: set = field(default_factory=set)
+    rules: frozenset = frozenset()
 
 
 @dataclass

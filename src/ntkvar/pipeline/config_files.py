@@ -62,7 +62,7 @@ def check_command_line(words: Sequence[str], started_in: Path) -> None:
             collector.add_argument(
                 *names, dest=key, nargs=option.nargs, action="append", default=[]
             )
-            if option.nargs in ("*", "+") and type(option) is argparse._StoreAction:
+            if option.nargs in ("*", "+") and isinstance(option, argparse._StoreAction):
                 lists[key] = names[0]
     given = collector.parse_known_args(words)[0]
     for key, name in lists.items():

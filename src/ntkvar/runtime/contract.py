@@ -136,10 +136,6 @@ class Experiment(Settings):
         """
         return {}
 
-    def part_named_in(self, note: str) -> str | None:
-        """Return the part of the unit with whose name a note begins."""
-        return None
-
 
 def users_model(unit: Any) -> ModelSettings | None:
     """Return a unit's model, unless it has none or a built-in one."""
@@ -151,8 +147,3 @@ def datasets_of(units: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return each `(name, split)` that some units read."""
     settings = (unit.data for unit in units.values() if hasattr(unit, "data"))
     return sorted({key for data in settings for key in data.datasets()})
-
-
-def curve_name(panel: str, depth: int | str) -> str:
-    """Return the name of a curve as a part, with which the subject of its claim ends."""
-    return f"{panel}, L = {depth}"

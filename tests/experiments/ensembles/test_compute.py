@@ -13,6 +13,7 @@ from ntkvar.errors import DataError, InputError, NumericalError
 from ntkvar.experiments.ensembles.compute import train_members
 from ntkvar.experiments.ensembles.rows import predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
+from ntkvar.results.notes import describe
 from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute, claim_one
 from ntkvar.runtime.work import Work
@@ -121,14 +122,16 @@ def test_optimiser_and_schedule_reach_the_members(tmp_path):
 
 
 def test_a_warning_reaches_the_log_and_the_notes_even_of_stored_members(tmp_path, caplog):
-    far = {k: replace(d, inputs=normal(8, 5).float().numpy() + 1e4) for k, d in datasets(2).items()}
+    points = zip(datasets(2).items(), normal(3, 8, 5).float().numpy() + 1e4, strict=True)
+    far = {key: replace(dataset, inputs=x) for (key, dataset), x in points}
     block = {
         "model": {"architecture": "tests.user_models:restless_head"},
         "variants": ["plain"],
         "regimes": {"gd": {}, "lin": {"training": {"converged": True}}},
     }
     for _ in range(2):
-        notes = " ".join(note for member in train(tmp_path, far, **block) for note in member.notes)
+        members = train(tmp_path, far, **block)
+        notes = " ".join(describe(note.on(m.row)) for m in members for note in m.notes)
         for told in (notes, caplog.text):
             assert "comes in training mode" in told
             assert "lin: Jitter or rounding decides" in told
