@@ -50,7 +50,7 @@ def publish(
             if lost := [file for file in own if not (report / file).is_file()]:
                 raise NtkvarError(f"{report} lacks {lost[0]}. Delete that folder and run again.")
             update_experiment(copy, report, name, config, keep_rows=bool(config.run.rows))
-            files += own
+            files += _outputs_in(report)
         write_provenance(config, copy)
         if with_page or any((copy / file).exists() for file in REPORT_FILES):
             earlier = {name: e for name, e in read_failures(copy).items() if name not in reports}
@@ -65,7 +65,7 @@ def publish(
         _move_changes(copy, before, folder)
         if receipt:
             page = REPORT_FILES if with_page else ()
-            write_receipt(receipt, folder, [*files, *page])
+            write_receipt(receipt, folder, sorted([*files, *page]))
             for file in _outputs_in(folder).intersection(page):  # for `snakemake --report`
                 shutil.copyfile(folder / file, receipt / file)
 

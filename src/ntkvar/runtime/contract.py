@@ -8,16 +8,14 @@ Functions are named as `module:function`, so that reading a config loads no torc
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Settings
-from ntkvar.config.data import DatasetSource
 from ntkvar.config.training import ModelSettings
-from ntkvar.runtime.cost import Demand, uncounted
 
 if TYPE_CHECKING:
     from ntkvar.runtime.config import Config
@@ -30,8 +28,6 @@ class Step:
     rule: str
     function: str
     """It takes a job's `runtime.work.Work`, and returns a `Measurement` for each unit's name."""
-    demand: Callable[[Any, Mapping[str, DatasetSource]], Demand] = uncounted
-    """The most that one unit asks of a machine."""
     gpu: bool = True
     """Without it, a job takes one thread of a CPU."""
     cost: str | None = None
@@ -70,10 +66,6 @@ class Experiment(Settings):
     """Every step that its jobs take; the first is that of `units`."""
     report: ClassVar[str]
     """The function that takes a `runtime.finished.ExperimentResults`, and writes the `outputs`."""
-    report_rule: ClassVar[str] = ""
-    timer: ClassVar[str | None] = None
-    """For `ntkvar estimate`, the function of the experiment, a `LocalData` and a `Meter` that
-    returns the `Cost` of each of its `batches`."""
     merger: ClassVar[str | None] = None
     """For a kind that has `parts`, the function that takes a `report.outputs.Merged`, and
     writes what is made of several parts."""

@@ -8,8 +8,6 @@ page take a nominal one.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
-from typing import Any
 
 from ntkvar.runtime.sizes import Catalogue
 
@@ -110,12 +108,3 @@ def limits(cost: Cost, conditions: Conditions) -> tuple[int, int]:
         megabytes = UNKNOWN_MB + (CUDA_MB if conditions.on_gpu else 2 * conditions.memory_mb)
         minutes = max(minutes, UNKNOWN_MINUTES)
     return math.ceil(megabytes), math.ceil(minutes)
-
-
-# Until every step names its `cost`.
-def Demand(*counts: float) -> Cost:
-    return Cost()
-
-
-def uncounted(*unit_and_sources: object) -> Any:
-    return SimpleNamespace(seconds=0)
