@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from ntkvar import progress
 from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError
-from ntkvar.training.lanczos import Descent, descend_by_lanczos, descend_together, top_eigenvalue
+from ntkvar.training.block_lanczos import descend_jointly
+from ntkvar.training.lanczos import Descent, descend_together, top_eigenvalue
 from tests.twins import normal, train_with_torch_optim
 
 
@@ -24,8 +25,9 @@ def stepped(jacobian, residual, training):
 
 def by_lanczos(jacobian, residual, training):
     kernel = (jacobian @ jacobian.T).to(residual.dtype)
-    alpha, fit = descend_by_lanczos(
-        lambda v: (kernel @ v.to(kernel)).double(), residual, training, training.learning_rate
+    ((alpha, fit),) = descend_together(
+        lambda vectors: [(kernel @ v.to(kernel)).double() for v in vectors],
+        [Descent(residual, training, training.learning_rate)],
     )
     return jacobian.T @ alpha, fit
 
@@ -68,6 +70,40 @@ def test_a_badly_conditioned_kernel_reports_its_true_loss(dtype, error):
     assert fit.loss == pytest.approx(loss, rel=error)
     assert (residual - jacobian @ weights).square().mean() == pytest.approx(loss, rel=error)
     assert (weights - expected).norm() < error * expected.norm()
+
+
+@given(
+    n=st.integers(1, 40),
+    features=st.sampled_from([3, 60]),
+    stop_loss=st.sampled_from([0.0, 0.01, 0.3]),
+    seeds=st.lists(st.integers(0, 5), min_size=1, max_size=5),
+)
+def test_one_space_for_several_residuals_equals_stepping(n, features, stop_loss, seeds):
+    jacobian = normal(n, features, seed=9) / features**0.5
+    training = Training(learning_rate=0.1, stop_loss=stop_loss, max_steps=60)
+    descents = [Descent(seed * normal(n, seed=seed), training, 0.1) for seed in seeds]
+    found = descend_jointly(lambda rows: rows @ jacobian @ jacobian.T, descents)
+    for descent, (alpha, fit) in zip(descents, found, strict=True):
+        expected, steps, _ = stepped(jacobian, descent.residual, training)
+        assert fit.steps == steps or not descent.residual.any()
+        torch.testing.assert_close(jacobian.T @ alpha, expected, rtol=1e-6, atol=1e-6)
+
+
+def test_one_space_takes_fewer_products_than_one_for_each():
+    spectrum, counts = 600 / torch.arange(1, 601).double() ** 1.5, []
+    training = Training(learning_rate=0.5, epochs=5000)
+    descents = [Descent(normal(600, seed=seed).float(), training, 0.5) for seed in range(5)]
+
+    def product(rows):
+        counts[-1] += len(rows)
+        return (rows * spectrum).float().double()
+
+    counts.append(0)
+    alone = descend_together(lambda vectors: list(product(torch.stack(vectors))), descents)
+    counts.append(0)
+    for (found, _), (expected, _) in zip(descend_jointly(product, descents), alone, strict=True):
+        assert (spectrum * (found - expected)).norm() < 2e-3 * (spectrum * expected).norm()
+    assert counts[1] < 0.7 * counts[0]
 
 
 def test_a_step_past_the_stability_limit_is_an_error():

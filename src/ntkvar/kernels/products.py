@@ -44,14 +44,15 @@ class DenseKernel:
             factors = [a @ a.T] if points < 2 * fan_in else [a.T.contiguous(), a]
             self._layers.append((delta.view(points, -1, delta.shape[-1]), factors))
 
-    def product(self, vector: Tensor) -> Tensor:
-        """Return `Θ vector` for a flat vector."""
-        total = torch.zeros_like(vector)
+    def product(self, vectors: Tensor) -> Tensor:
+        """Return `Θ v` for a flat vector, or for each row of a matrix."""
+        total = torch.zeros_like(vectors)
         for delta, factors in self._layers:
-            moved = (vector.view(len(delta), 1, -1) @ delta).squeeze(1)
+            points, outputs, units = delta.shape
+            moved = (vectors.view(-1, points, outputs).transpose(0, 1) @ delta).flatten(1)
             for factor in factors:
                 moved = mm(factor, moved)
-            total += (moved[:, None] @ delta.mT).flatten()
+            total += (moved.view(points, -1, units) @ delta.mT).transpose(0, 1).reshape_as(total)
         return total
 
 
@@ -117,6 +118,12 @@ class Linearisation:
         if self._dense:
             return [self._dense.product(vector.to(self.like)).to(vector) for vector in vectors]
         return list(map(self.product_by_passes, vectors))
+
+    def block_product(self, vectors: Tensor) -> Tensor:
+        """Return `Θ v` for each row. It is faster than `products`, and rounds differently."""
+        if self._dense and not self.prefers_matrix:
+            return self._dense.product(vectors.to(self.like).contiguous()).to(vectors)
+        return torch.stack(self.products(list(vectors)))
 
     def product_by_passes(self, vector: Tensor) -> Tensor:
         """Return `Θ vector` as `J Jᵀ vector`, without ever forming the kernel."""

@@ -42,8 +42,8 @@ class Krylov:
     basis: Tensor
     eigenvalues: np.ndarray
     eigenvectors: np.ndarray
-    leak: float
-    """The part of `Θ · last basis vector` that lies outside the basis."""
+    leak: np.ndarray
+    """In each column, the part of `Θ · eigenvector` that lies outside the basis."""
 
     def lift(self, coordinates: np.ndarray) -> Tensor:
         """Return the full vector with these coordinates in the eigenbasis."""
@@ -92,7 +92,8 @@ class _Iteration:
             raise NumericalError("The kernel is not finite: the model's gradients overflow.")
         self.is_exhausted = bool(ends.size) or size == self._limit
         tridiagonal = np.diag(diagonal[:size]) + np.diag(leaks[: size - 1], -1)
-        return Krylov(self._basis[:size], *np.linalg.eigh(tridiagonal), leak=leaks[size - 1])
+        values, vectors = np.linalg.eigh(tridiagonal)
+        return Krylov(self._basis[:size], values, vectors, leaks[size - 1] * vectors[-1:])
 
 
 def lanczos(product: Product, start: Tensor, rounding: float) -> Iterator[Krylov]:
@@ -113,21 +114,14 @@ def top_eigenvalue(product: Product, start: Tensor, rounding: float) -> float:
     return estimate
 
 
-def descend_by_lanczos(
-    product: Product, residual: Tensor, training: Training, learning_rate: float
-) -> tuple[Tensor, Fit]:
-    """Return the `α` that stepping would reach from the flat `residual`, and how it would end."""
-    descent = Descent(residual, training, learning_rate)
-    return descend_together(lambda vectors: list(map(product, vectors)), [descent])[0]
-
-
 def descend_together(
     products: Products, descents: Sequence[Descent], at_once: bool = True
 ) -> list[tuple[Tensor, Fit]]:
-    """Return what `descend_by_lanczos` gives for each descent, to the bit.
+    """Return for each descent the `α` that stepping would reach, and how it would end.
 
-    Descents from equal residuals, such as those to several stopping losses, share one space. With
-    `at_once`, all spaces grow side by side, so that one pass over the kernel serves them all.
+    No bit of one depends on the others. Descents from equal residuals, such as those to several
+    stopping losses, share one space. With `at_once`, all spaces grow side by side, so that one
+    pass over the kernel serves them all.
     """
     results: dict[int, tuple[Tensor, Fit]] = {}
     pending: list[tuple[_Iteration, list[int]]] = []
@@ -149,7 +143,8 @@ def descend_together(
             if not (space := iteration.grow(vector)):
                 continue
             for place in list(places):
-                if settled := _settle(products, space, descents[place]):
+                first = float(descents[place].residual.double().norm()) * space.eigenvectors[0]
+                if settled := settle(products, space, descents[place], first):
                     results[place] = settled
                     places.remove(place)
             size = len(space.basis)
@@ -165,13 +160,15 @@ def descend_together(
     return [results[place] for place in range(len(descents))]
 
 
-def _settle(products: Products, space: Krylov, descent: Descent) -> tuple[Tensor, Fit] | None:
+def settle(
+    products: Products, space: Krylov, descent: Descent, first: np.ndarray
+) -> tuple[Tensor, Fit] | None:
     """Return the descent within `space`, if its true residual agrees with the small matrix's.
 
-    The small matrix alone can report a loss that the full problem has not reached.
+    `first` is its first residual in the eigenbasis. The small matrix alone can report a loss that
+    the full problem has not reached.
     """
     rounding, residual = _rounding(descent.residual), descent.residual.double()
-    first = float(residual.norm()) * space.eigenvectors[0]
     alpha, fit = descend_diagonal(
         space.eigenvalues, first, len(residual), descent.training, descent.learning_rate
     )
@@ -179,7 +176,7 @@ def _settle(products: Products, space: Krylov, descent: Descent) -> tuple[Tensor
     product_error = 4 * rounding * space.eigenvalues[-1] * np.linalg.norm(alpha)
     allowed = 3 * math.sqrt(rounding) * np.linalg.norm(remaining) + product_error
     # The mismatch in exact arithmetic; it saves the product while the space is far too small.
-    if space.leak * abs(space.eigenvectors[-1] @ alpha) > allowed:
+    if np.linalg.norm(space.leak @ alpha) > allowed:
         return None
     solution = space.lift(alpha)
     mismatch = residual - products([solution])[0] - space.lift(remaining)

@@ -6,12 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ntkvar.adapters.calling import Parameters
+from ntkvar.adapters.calling import MEGABYTE, Parameters
 from ntkvar.config.training import Training
 from ntkvar.kernels.products import Linearisation
+from ntkvar.training.block_lanczos import descend_jointly
 from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.fit import Fit
-from ntkvar.training.lanczos import Descent, descend_together
+from ntkvar.training.lanczos import TYPICAL_ITERATIONS, Descent, descend_together
 from ntkvar.training.learners import KernelLearner, TangentLearner
 from ntkvar.training.objective import Objective, Single
 from ntkvar.training.stepping import descend
@@ -19,18 +20,22 @@ from ntkvar.training.targets import default_stop_loss
 
 # Of the change of weights. A solve is doubtful if refining it once would add more than this.
 TOLERATED_CORRECTION = 0.05
+# Descents in one Krylov space. Beyond this, orthogonalising costs what the products save.
+LARGEST_BLOCK = 12
 
 Moved = tuple[Parameters, Fit]
 """`θ_t − θ_start`, and how training ended."""
 
 
-def fit_without_steps(start: Linearisation, descents: Sequence[Descent]) -> list[Moved]:
-    """Fit several residuals in full batches, sharing each pass over the kernel."""
-    stopped = [descent for descent in descents if not descent.training.converged]
-    # Side by side, their bases take more memory, which only a stored kernel repays.
-    solved = iter(
-        descend_together(start.products, stopped, start.prefers_matrix) if stopped else ()
-    )
+def fit_without_steps(
+    start: Linearisation, descents: Sequence[Descent], jointly: bool = False
+) -> list[Moved]:
+    """Fit several residuals in full batches, sharing each pass over the kernel.
+
+    `jointly` is faster where the kernel is not stored, but lets each one's rounding depend on the
+    others.
+    """
+    solved = iter(_descend(start, [d for d in descents if not d.training.converged], jointly))
     moved = ((start.pull_back(alpha), fit) for alpha, fit in solved)
     return [
         _converged(start, residual, training) if training.converged else next(moved)
@@ -51,6 +56,20 @@ def fit_by_steps(
         learner = TangentLearner(start.model)
     (fit,) = descend(Single(learner, objective), rate, checkpoint)
     return learner.direction(), fit
+
+
+def _descend(
+    start: Linearisation, descents: list[Descent], jointly: bool
+) -> list[tuple[Tensor, Fit]]:
+    if not descents:
+        return []
+    # A block's space takes about half as many iterations, each with a float64 vector for each.
+    fitting = int(start.memory_mb * MEGABYTE / (4 * TYPICAL_ITERATIONS * start.size))
+    if jointly and not start.prefers_matrix and (size := min(fitting, LARGEST_BLOCK)) > 1:
+        blocks = (descents[at : at + size] for at in range(0, len(descents), size))
+        return [fit for block in blocks for fit in descend_jointly(start.block_product, block)]
+    # Side by side, their bases take more memory, which only a stored kernel repays.
+    return descend_together(start.products, descents, start.prefers_matrix)
 
 
 def _converged(start: Linearisation, residual: Tensor, training: Training) -> Moved:
