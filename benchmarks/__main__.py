@@ -99,6 +99,8 @@ def run_cases(names: list[str], workers: Workers, folder: Path) -> tuple[list[di
         for line in new:
             rate = f" of {gflops:,.0f} GFLOP/s" if gflops else ""
             print(f"  ratio in {line['precision']}: {line['ratio']:.2f}{rate} (aim: {line['aim']})")
+        if limits := CASES[name].limits:
+            print(f"  peak memory: {results[0].last.get('peak_mb', 0):,.0f} MB (aims: {limits})")
         sys.stdout.flush()
         lines += new
         failed += [name] if any(result.fault for result in results) else []

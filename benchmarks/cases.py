@@ -53,6 +53,8 @@ class Case:
     """By device and side, the epochs that a second run adds. Only the added time then counts."""
     exact: str | None = None
     """A float64 solution, which our result is checked against in place of the peers'."""
+    limits: str = ""
+    """The time and memory that our side should stay within."""
 
     def precisions(self, device: str) -> dict[str, float]:
         """Return the aim of each precision that our side runs in; NaN where there is none."""
@@ -92,6 +94,18 @@ def _step(work: str, problem: Problem, epochs: int) -> Case:
     aims = {"tf32": 1.1, "bfloat16": 2}
     return Case(work, problem, "benchmarks.ours:steps", _LOOP, aims, more_epochs=more)
 
+
+def _shares(work: str, problem: Problem, aim: float) -> Case:
+    peers = {"each member alone": "benchmarks.shares:members_alone"}
+    case = Case(work, problem, "benchmarks.shares:design", peers, {"cpu": aim}, rounds=0)
+    return replace(case, limits="180 s and 2,048 MB with --threads 2")
+
+
+_ORDINARY_MLP = ModelSettings(architecture="benchmarks.shares:mlp")
+LIN_DESIGN = Problem(_ORDINARY_MLP, 10, "mnist", 5000, 1000, "lin", members=4)
+ADAM_DESIGN = replace(
+    LIN_DESIGN, regime="sgd", training=Training(loss="cross_entropy", optimizer="adam", epochs=5)
+)
 
 CASES = {
     "gd_mlp": Case(
@@ -220,4 +234,6 @@ CASES = {
         rounds=0,
         exact="benchmarks.exact:linearised_members",
     ),
+    "shares_lin": _shares("shares of an MLP 784-256-10 on 5,000 images, `lin`", LIN_DESIGN, 3),
+    "shares_adam": _shares("the same after 5 epochs of Adam", ADAM_DESIGN, 1),
 }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.cases import MLP, OURS, Problem
+from benchmarks.cases import ADAM_DESIGN, LIN_DESIGN, MLP, OURS, Problem
 from benchmarks.inputs import inputs_of, stored
 from benchmarks.problems import SEED, conditions, factory_of, tensors_of, training_of
 from benchmarks.sides import Machine, Side, Workers
@@ -33,21 +33,22 @@ ITERATIONS = 17
 FIT_MEMORY_MB = 6144
 _FIT = Problem(MLP, 10, "mnist", points=3000)
 _JOB = Problem(MLP, 10, "mnist", 200, 2000, "lin", Training(learning_rate=0.1, epochs=100))
+_ONE_EPOCH = ADAM_DESIGN.training.model_copy(update={"epochs": 1})
 _GROWN = (
-    ("iterations", _FIT, "points"),
-    ("job", replace(_JOB, members=3), "members"),
-    ("job", _JOB, "test_points"),
+    ("growth:iterations", _FIT, "points"),
+    ("growth:job", replace(_JOB, members=3), "members"),
+    ("growth:job", _JOB, "test_points"),
+    ("shares:design", replace(ADAM_DESIGN, training=_ONE_EPOCH), "points"),
+    ("shares:design_iterations", LIN_DESIGN, "points"),
 )
 
 
 def measure_growth(machine: Machine) -> Iterator[dict[str, Any]]:
     """Yield a line for each size. Its memory is what the work adds to the loaded process."""
-    for work, problem, key in _GROWN:
+    for function, problem, key in _GROWN:
+        side, work = Side(OURS, f"benchmarks.{function}"), function.partition(":")[2]
         for size in (getattr(problem, key), 10 * getattr(problem, key)):
-            side, inputs = (
-                Side(OURS, f"{__name__}:{work}"),
-                inputs_of(replace(problem, **{key: size})),
-            )
+            inputs = inputs_of(replace(problem, **{key: size}))
             with stored(inputs) as file, Workers(machine) as workers:
                 run = workers.run(side, load=[side.function, str(file), side.precision])
             added = run.get("gpu_peak_mb", run["peak_mb"] - run["before_mb"])

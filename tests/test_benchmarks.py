@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
+from benchmarks import shares
 from benchmarks.__main__ import main, run_cases
 from benchmarks.cases import CASES, OURS
 from benchmarks.compare import Result, compare
 from benchmarks.flops import Counter
+from benchmarks.inputs import inputs_of
 from benchmarks.sides import Machine, Workers
 from benchmarks.table import as_markdown, ratio_lines
 from ntkvar.errors import InputError
@@ -49,6 +52,13 @@ def test_every_peer_gives_our_result(name, workers):
     for result in results:
         assert result.difference <= case.tolerance
         assert (result.fault, len(result.times)) == ("", 1)
+
+
+@pytest.mark.parametrize("name", ["shares_lin", "shares_adam"])
+def test_a_design_gives_the_shares_of_its_members_alone(name):
+    inputs = inputs_of(replace(tiny(name).problem, members=3)) | {"precision": np.array("float32")}
+    ours, alone = (side(inputs, "cpu")() for side in (shares.design, shares.members_alone))
+    assert np.linalg.norm(ours - alone) < CASES[name].tolerance * np.linalg.norm(alone)
 
 
 @pytest.mark.parametrize("name", ["product_mlp", "kernel_cnn"])

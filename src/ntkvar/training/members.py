@@ -105,8 +105,10 @@ class MemberTrainer:
         seed: int = 0,
         device: torch.device | None = None,
         memory_mb: float = DEFAULT_MEMORY_MB,
+        joint_fits: bool = False,
     ) -> None:
-        self._make_model, self._seed = make_model, seed
+        """With `joint_fits`, `lin` is faster, but a member's rounding depends on its block."""
+        self._make_model, self._seed, self._joint_fits = make_model, seed, joint_fits
         self._device, self._memory_mb = device, memory_mb
         shared = draw_model(make_model, seed, *SHARED).to(device)
         require_random_factory(make_model)
@@ -342,7 +344,8 @@ class MemberTrainer:
                 self._descent((o.targets - o.whole_offset()).flatten(), o.training)
                 for o in objectives
             ]
-            for one, (moved, end) in zip(plans, fit_without_steps(start, descents), strict=True):
+            fitted = fit_without_steps(start, descents, self._joint_fits)
+            for one, (moved, end) in zip(plans, fitted, strict=True):
                 members[one] = self._member(plans[one], Term(start.model, moved), end)
 
         for index in dict.fromkeys(one.member for one in block):

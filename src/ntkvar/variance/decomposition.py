@@ -91,6 +91,6 @@ def decompose_variance(
         if design.regime is None:
             sampler = Sampler(make_model, x_train, x_test, **run)
             return sampler.shares(y_train, design.kernels, design.training)[0]
-        trainer = MemberTrainer(make_model, x_train, y_train, **run)
+        trainer = MemberTrainer(make_model, x_train, y_train, joint_fits=True, **run)
         x_test = with_columns(x_test, column_names(x_train), "x_test")
         return train_design(trainer, x_test, design.regime, design.kernels, design.training)
