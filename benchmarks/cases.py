@@ -98,7 +98,8 @@ def _step(work: str, problem: Problem, epochs: int) -> Case:
 def _shares(work: str, problem: Problem, aim: float) -> Case:
     peers = {"each member alone": "benchmarks.shares:members_alone"}
     case = Case(work, problem, "benchmarks.shares:design", peers, {"cpu": aim}, rounds=0)
-    return replace(case, limits="180 s and 2,048 MB with --threads 2")
+    # Either solver gives the difference of two members to about 0.4%, which a variance doubles.
+    return replace(case, tolerance=1e-2, limits="180 s and 2,048 MB with --threads 2")
 
 
 _ORDINARY_MLP = ModelSettings(architecture="benchmarks.shares:mlp")
@@ -182,6 +183,15 @@ CASES = {
         {"cpu": 2},
         tolerance=1e-4,
         rounds=3,
+    ),
+    "ntk_trace": Case(
+        "its trace over the outputs",
+        Problem(MLP, 10, "mnist", 500),
+        "benchmarks.ours:traced_kernel",
+        {"neural-tangents": "benchmarks.jax_peers:traced_kernel"},
+        {"cpu": 3},
+        tolerance=1e-4,
+        rounds=5,
     ),
     "ntk_cnn": Case(
         "NTK of a CNN, `h = 64`, `L = 3`, one output, 100 points",

@@ -43,7 +43,16 @@ def tiny(name):
 # The cases left out have no side that these lack.
 @pytest.mark.parametrize(
     "name",
-    ["ntk_cnn10", "lin_ensemble", "gd_mlp", "sgd_mlp", "sgd_wrn", "step_wrn", "step_alexnet"],
+    [
+        "ntk_trace",
+        "ntk_cnn10",
+        "lin_ensemble",
+        "gd_mlp",
+        "sgd_mlp",
+        "sgd_wrn",
+        "step_wrn",
+        "step_alexnet",
+    ],
 )
 def test_every_peer_gives_our_result(name, workers):
     case = tiny(name)

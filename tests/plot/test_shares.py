@@ -30,7 +30,7 @@ def test_names_give_bars_with_intervals():
     ax = drawn({"test": table(8), "$^": table(4)})
     heights = [[bar.get_height() for bar in bars] for bars in ax.containers]
     np.testing.assert_allclose(heights, [[2, 1, -0.1, 0, 2.9, 3], [2, 2, -0.1, 0, 3.9, 3]])
-    interval = ax.collections[0].get_segments()[0][:, 1]
+    interval = ax.lines[0].get_ydata()
     assert interval.tolist() == table(8).attrs["intervals"]["function"]
     assert legend(ax) == ["test", r"\$^"]
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from ntkvar import Ensemble, progress
 from ntkvar.adapters.draws import draw_model
-from ntkvar.kernels import features, products
+from ntkvar.kernels import features
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation, jacobian_product
 from ntkvar.models.chain import is_chain, push_forward
@@ -174,7 +174,7 @@ def test_the_quick_softplus_equals_torchs():
 
 
 def test_products_with_a_stored_kernel_in_panels(monkeypatch):
-    monkeypatch.setattr(products, "PANEL_BYTES", 1000)
+    monkeypatch.setattr("ntkvar.matmul.PANEL_BYTES", 1000)
     model = cnn((2, 4, 4), 3, width=4, depth=3).double().eval()
     kernel, vectors = Linearisation(model, IMAGES.double(), 64), normal(3, 36)
     assert kernel.prefers_matrix

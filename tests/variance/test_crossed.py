@@ -78,10 +78,19 @@ def test_a_cell_is_trained_twice_only_if_training_is_random(monkeypatch, regime,
     assert table["batches"].any() == (members == 21)
 
 
+def test_members_fitted_jointly_without_a_kernel_give_the_same_shares(monkeypatch):
+    expected = decompose(regime="lin", epochs=50)
+    monkeypatch.setattr("ntkvar.kernels.products.Linearisation.prefers_matrix", False)
+    monkeypatch.delattr("ntkvar.training.linearised.descend_together")
+    pd.testing.assert_frame_equal(
+        decompose(regime="lin", epochs=50), expected, rtol=0.02, atol=1e-5
+    )
+
+
 def test_a_kernel_that_does_not_fit_is_not_formed(monkeypatch):
     expected = decompose(regime="lin", epochs=50)
     monkeypatch.delattr("ntkvar.kernels.products.kernel_matrix")
-    found = decompose(regime="lin", epochs=50, memory_mb=1e-3)
+    found = decompose(regime="lin", epochs=50, memory_mb=4e-3)
     pd.testing.assert_frame_equal(found, expected, rtol=0.02, atol=1e-5)
 
 

@@ -10,7 +10,9 @@ from ntkvar.config.training import Regime, Training
 CLOSED_FORM_SIZE, CROSSED_SIZE = 100, 4
 # The jackknife leaves one out, and a variance needs two.
 LEAST_CROSSED_SIZE = 3
-_READ_BY_CLOSED_FORM = ("ridge", "target_scale", "standardise_targets")
+READ_BY_CLOSED_FORM = {"ridge", "target_scale", "standardise_targets"}
+# The closed form is converged anyway, and a run's precision is given to every experiment.
+_ALLOWED_IN_CLOSED_FORM = READ_BY_CLOSED_FORM | {"converged", "precision"}
 
 
 class Design(Settings):
@@ -29,7 +31,7 @@ class Design(Settings):
     @model_validator(mode="after")
     def _check_design(self) -> Self:
         changed = self.training.model_dump(exclude_defaults=True)
-        unused = [key for key in changed if key not in (*_READ_BY_CLOSED_FORM, "converged")]
+        unused = [key for key in changed if key not in _ALLOWED_IN_CLOSED_FORM]
         if self.regime is None and unused:
             raise ValueError(
                 f"{unused[0]} applies only to a trained ensemble, so set a regime, such as 'sgd'"

@@ -25,13 +25,11 @@ from ntkvar.kernels.jacobian import (
     transposed_product,
 )
 from ntkvar.kernels.solve import Cholesky, require_memory
-from ntkvar.matmul import mm
+from ntkvar.matmul import IS_INTEL, matvecs, mm
 
 TYPICAL_PRODUCTS = 150
 # Reading an entry of a stored kernel from memory takes about as long as this many multiplications.
 READING_COST = 7
-# So many of a stored kernel's rows stay in a CPU's cache while each vector passes over them.
-PANEL_BYTES = 4 * MEGABYTE
 
 
 class DenseKernel:
@@ -41,7 +39,7 @@ class DenseKernel:
         self._layers: list[tuple[Tensor, list[Tensor]]] = []
         for (a,), (delta,) in features.factored:
             points, fan_in = a.shape
-            factors = [a @ a.T] if points < 2 * fan_in else [a.T.contiguous(), a]
+            factors = [a @ a.T] if points < 2 * fan_in else [a.T, a]
             self._layers.append((delta.view(points, -1, delta.shape[-1]), factors))
 
     def product(self, vectors: Tensor) -> Tensor:
@@ -51,7 +49,9 @@ class DenseKernel:
             points, outputs, units = delta.shape
             moved = (vectors.view(-1, points, outputs).transpose(0, 1) @ delta).flatten(1)
             for factor in factors:
-                moved = mm(factor, moved)
+                # oneDNN would first copy a transposed factor, which only pays where MKL is slow.
+                by_mkl = IS_INTEL and not factor.is_contiguous()
+                moved = factor @ moved if by_mkl else mm(factor, moved)
             total += (moved.view(points, -1, units) @ delta.mT).transpose(0, 1).reshape_as(total)
         return total
 
@@ -110,11 +110,8 @@ class Linearisation:
     def products(self, vectors: list[Tensor]) -> list[Tensor]:
         """Return `product` of each vector, to the bit, reading a stored kernel only once."""
         if self.prefers_matrix:
-            rows = max(1, PANEL_BYTES // (self.size * self.like.itemsize))
-            panels = self.matrix.split(rows if self.like.is_cpu else self.size)
             columns = [vector.to(self.like) for vector in vectors]
-            parts = zip(*([panel @ column for column in columns] for panel in panels), strict=True)
-            return [torch.cat(part).to(vectors[0]) for part in parts]
+            return [product.to(vectors[0]) for product in matvecs(self.matrix, columns)]
         if self._dense:
             return [self._dense.product(vector.to(self.like)).to(vector) for vector in vectors]
         return list(map(self.product_by_passes, vectors))

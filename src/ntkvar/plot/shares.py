@@ -69,7 +69,7 @@ def _draw_bars(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
         at = np.arange(len(_BARS)) - 0.4 + (place + 0.5) * width
         colour = COLOURS[place % len(COLOURS)]
         ax.bar(at, means, 0.9 * width, color=colour, label=literal(str(key)), zorder=2)
-        ax.vlines(at, low, high, color="black", linewidth=0.8, zorder=3)
+        ax.plot([at, at], [low, high], color="black", linewidth=0.8, zorder=3)
     # An interval from a few draws can reach so far that it would flatten the bars.
     tallest = max(frame[list(_BARS)].mean().max() for frame in frames.values())
     if 0 < 2 * tallest < ax.get_ylim()[1]:

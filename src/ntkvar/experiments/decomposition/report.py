@@ -201,6 +201,8 @@ def _points_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure
             axes.vlines(at, quantiles[0], quantiles[4], color=style["color"], linewidth=0.7)
             axes.vlines(at, quantiles[1], quantiles[3], color=style["color"], linewidth=2.5)
             axes.plot(at, quantiles[2], label=literal(name), markeredgecolor="white", **style)
+        if (top := axes.get_ylim()[1]) > 0:  # Shares span decades, and can be 0 or negative.
+            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(top) - 4))
         axes.axhline(0, color="black", linewidth=0.5)
         axes.set_xticks(range(len(SHARES)), SHARES)
         axes.set(ylabel="variance", title=literal(model) if study.sweep else "")

@@ -13,8 +13,8 @@ from pydantic import Field, JsonValue, model_validator
 from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Count, suggest
 from ntkvar.config.data import DataSettings
-from ntkvar.config.decomposition import Design
-from ntkvar.config.training import ModelSettings
+from ntkvar.config.decomposition import READ_BY_CLOSED_FORM, Design
+from ntkvar.config.training import ModelSettings, Training
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.experiments.ensembles.settings import TRAIN
 from ntkvar.experiments.theory.settings import TABLE_SUFFIXES, Cell
@@ -122,7 +122,8 @@ class Decomposition(Design, Experiment):
         models = self.models().items()
         if self.regime:
             return {spec.name: spec for named in models for spec in self.members(*named)}
-        shared: dict[str, Any] = {"data": self.data, "training": self.training}
+        training = Training(**self.training.model_dump(include=READ_BY_CLOSED_FORM))
+        shared: dict[str, Any] = {"data": self.data, "training": training}
         return {name: Cell(model=model, size=self.kernels, **shared) for name, model in models}
 
     @property
