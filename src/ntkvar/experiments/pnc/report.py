@@ -87,8 +87,9 @@ def _table_captions(study: PncStudy) -> dict[str, str]:
         "recovery": f"Error of k recovered from residuals y − s(X), n = {study.recovery.points}.",
         "grid": f"{LEVEL:.0%} intervals from {grid.intervals.refits} refits, in {grid.runs} runs.",
         "shapes": f"Coverage of PNCRegressor's {LEVEL:.0%} intervals, in {study.shapes.runs} runs "
-        f"of {study.shapes.points} points. Noise is a fifth of the signal's "
-        "standard deviation, which is also the unit of the width.",
+        f"of {study.shapes.points} points (half as many again under relative noise). The width is "
+        "in standard deviations of the signal, and noise is a fifth of one, except in the last "
+        "four rows.",
         "diabetes": f"PNCRegressor's defaults in {study.diabetes.folds}-fold cross-validation on "
         "the diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004), from scikit-learn.",
     }
