@@ -11,7 +11,7 @@ from ntkvar.cli.main import main
 from ntkvar.errors import DataError, InputError
 from ntkvar.experiments.ensembles import report as summary
 from ntkvar.experiments.ensembles.rows import Predictions
-from ntkvar.experiments.theory import sweeps
+from ntkvar.experiments.theory import curves, sweeps
 from ntkvar.experiments.theory.run import Run
 from ntkvar.notes import Note
 from ntkvar.pipeline import merge as merging
@@ -46,7 +46,7 @@ def blank_figures():
         Path(f"{stem}.pdf").write_bytes(words.encode() + b"%%EOF\n")
 
     with pytest.MonkeyPatch.context() as patch:
-        for module in (summary, sweeps):
+        for module in (summary, curves):
             patch.setattr(module, "save_figure", save)
         patch.setattr(merging, "write_page", lambda folder, failures: [])
         yield

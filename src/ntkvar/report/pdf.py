@@ -73,7 +73,7 @@ def pdf_sections(
 ) -> list[Section]:
     """Return the paper's tables and figures under its numbers, and a user's own as X1, X2.
 
-    Those of the paper that rest wholly on stand-in data come last.
+    What ran on stand-in data comes last.
     """
     papers, own, stand_ins = list[Exhibit](), [], list[Exhibit]()
     for record in records:
@@ -82,10 +82,13 @@ def pdf_sections(
         if not label:
             own.append(Section(record.title, exhibits, record.caption, notes))
             continue
-        for exhibit in (exhibit for exhibit in exhibits if exhibit.stem == record.name):
-            exhibit.label, exhibit.notes = label, notes
-            exhibit.caption = f"{record.caption} {exhibit.caption}"
-            (stand_ins if record.is_all_stand_in else papers).append(exhibit)
+        for exhibit in exhibits:
+            exhibit.label = label
+            if exhibit.stem == record.name:
+                exhibit.caption, exhibit.notes = f"{record.caption} {exhibit.caption}", notes
+                (stand_ins if record.is_all_stand_in else papers).append(exhibit)
+            elif exhibit.stem == record.stand_in_figure:
+                stand_ins.append(exhibit)
     counts: Counter[str] = Counter()
     for exhibit in (exhibit for section in own for exhibit in section.exhibits):
         counts[exhibit.kind] += 1

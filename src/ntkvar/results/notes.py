@@ -119,6 +119,7 @@ WORDING: Wording = {
     ),
     # What happened in computing it.
     "not_converged": _not_converged,
+    "underfit": "{count} of {total} fits are no better than a constant on the training set.",
     "jitter": "A singular kernel took a jitter of up to {jitter:.1e}.",
     "nearly_singular": NEARLY_SINGULAR,
     "too_narrow": lambda sets: (

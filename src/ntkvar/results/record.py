@@ -81,6 +81,11 @@ class Record(BaseModel):
         return all(map(self.is_stand_in, self.row_settings or [""]))
 
     @property
+    def stand_in_figure(self) -> str:
+        """The stem of the figure of its stand-in panels, which exists only beside real ones."""
+        return f"{self.name}_stand_in"
+
+    @property
     def overall_setting(self) -> Setting | None:
         """Its setting, unless that would be untrue of some rows, which then say their own."""
         has_shortcuts = self.setting == "reduced" and self.shortcuts.keys() & self.row_settings

@@ -10,6 +10,8 @@ from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.scaling import write_scaling
 from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
 from ntkvar.pipeline.load import load_config
+from ntkvar.plot.style import save_figure
+from ntkvar.report.appendix import write_report
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.outputs import Outputs
 from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
@@ -110,6 +112,26 @@ def test_stand_ins_mark_only_their_own_curves(report, tmp_path):
     assert lines["data"].notna().equals(lines["panel"] == "CNN on CIFAR-10")
     panels = plotted(Outputs(tmp_path / "figure5", record))["panel"].unique()
     assert list(panels) == ["MLP on MNIST", "CNN on CIFAR-10 (stand-in)"]
+
+
+def test_panels_on_stand_ins_are_drawn_apart_and_shown_last(report, tmp_path, monkeypatch):
+    def save(figure, stem):
+        titles[stem.name] = [axes.get_title() for axes in figure.axes]
+        save_figure(figure, stem)
+
+    titles = {}
+    monkeypatch.setattr("ntkvar.experiments.theory.curves.save_figure", save)
+    monkeypatch.setattr("ntkvar.report.appendix.missing_tex", lambda: "pdflatex")
+    change = {"change": np.array([1, 1.01])}
+    report(write_kernel_change, "figure5", lambda cell: change, stand_in="cnn_cifar10")
+    assert titles == {
+        "figure5": ["MLP on MNIST"],
+        "figure5_stand_in": ["CNN on CIFAR-10 (stand-in)"],
+    }
+    write_report(tmp_path)
+    page, source = ((tmp_path / f"appendix.{s}").read_text("utf-8") for s in ("html", "tex"))
+    assert "<summary>Its panels on stand-in data</summary>\n<figure>" in page
+    assert "figure5_stand_in.pdf" in source.partition(r"\section{On stand-in data}")[2]
 
 
 def test_claim_1_is_judged_on_each_curve_and_the_limit_is_plotted(report, tmp_path):

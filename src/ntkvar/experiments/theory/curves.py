@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import Curve, cell_name
-from ntkvar.plot.style import BAND_OPACITY, GUIDE_COLOUR, series_style
+from ntkvar.plot.style import BAND_OPACITY, GUIDE_COLOUR, save_figure, series_style
 from ntkvar.report.criteria import Finding
 from ntkvar.report.estimates import Estimate, Interval, bootstrap
 from ntkvar.report.outputs import Outputs
@@ -107,11 +108,22 @@ class Series:
 
 
 def plotted(outputs: Outputs, suffix: str = "") -> pd.DataFrame:
-    """Return the lines of a figure's CSV file, with panels' titles that own up to stand-ins."""
+    """Return the lines of a figure's CSV file, with stand-ins flagged and named in their titles."""
     values, record = outputs.values(suffix), outputs.record
-    lines = values.to_dict("records")
-    marks = [" (stand-in)" * record.is_stand_in(record.part_of(line)) for line in lines]
-    return values.assign(panel=values["panel"] + marks)
+    flags = [record.is_stand_in(record.part_of(line)) for line in values.to_dict("records")]
+    titles = values["panel"] + [" (stand-in)" * flag for flag in flags]
+    return values.assign(panel=titles, stand_in=flags)
+
+
+def save_panels(outputs: Outputs, draw: Callable[[pd.DataFrame], Figure]) -> None:
+    """Draw `<name>.csv`. Beside real panels, those on stand-in data get a figure of their own."""
+    values, record = plotted(outputs), outputs.record
+    record.figures.pop(apart := record.stand_in_figure, None)
+    if values["stand_in"].nunique() > 1:
+        record.figures[apart] = "The panels on stand-in data."
+        save_figure(draw(values[values["stand_in"]]), outputs.stem.with_name(apart))
+        values = values[~values["stand_in"]]
+    save_figure(draw(values), outputs.stem)
 
 
 def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:

@@ -14,12 +14,13 @@ from ntkvar.experiments.theory.curves import (
     make_room_for_legend,
     plot_curve,
     plotted,
+    save_panels,
     width_axes,
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import VarianceScaling, cell_name
 from ntkvar.notes import Note, curve_name
-from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, save_figure
+from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure
 from ntkvar.report.criteria import write_findings
 from ntkvar.report.estimates import signed
 from ntkvar.report.outputs import Outputs
@@ -72,7 +73,7 @@ def write_scaling(run: Run[VarianceScaling]) -> None:
 
 def draw_scaling(outputs: Outputs) -> None:
     """Draw the figure from `<name>.csv` and `<name>_slopes.csv`."""
-    save_figure(_figure(plotted(outputs), plotted(outputs, "_slopes")), outputs.stem)
+    save_panels(outputs, partial(_figure, slopes=plotted(outputs, "_slopes")))
 
 
 def _term(term: str, arrays: Arrays) -> Sampled:

@@ -14,12 +14,12 @@ from ntkvar.experiments.theory.curves import (
     make_room_for_legend,
     plot_curve,
     plot_inverse_width,
-    plotted,
+    save_panels,
     width_axes,
 )
 from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import KernelChange, TrainedGap, cell_name
-from ntkvar.plot.style import literal, new_figure, readable_log_ticks, save_figure
+from ntkvar.plot.style import literal, new_figure, readable_log_ticks
 from ntkvar.report.criteria import write_findings
 from ntkvar.report.estimates import signed
 from ntkvar.report.outputs import Outputs
@@ -98,7 +98,7 @@ def write_trained_gap(run: Run[TrainedGap]) -> None:
 
 def draw_sweep(outputs: Outputs, quantity: Quantity) -> None:
     """Draw Figure 5 or 6 from `<name>.csv`."""
-    save_figure(_figure(plotted(outputs), quantity), outputs.stem)
+    save_panels(outputs, lambda values: _figure(values, quantity))
 
 
 def _figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
