@@ -47,8 +47,8 @@ def plain_verdict(column, ours, mean, std):
 
 def test_each_cells_verdict_follows_from_its_table_and_the_published_value():
     ours = {}
-    for number in range(3, 9):
-        ours |= cells_of(REFERENCE / f"table{number}.csv")
+    for path in REFERENCE.glob("table?.csv"):
+        ours |= cells_of(path)
     expected = {
         key: plain_verdict(key[2], value, paper["mean"], paper["std"]) if value else "not run"
         for key, paper in cells_of(PUBLISHED).items()
