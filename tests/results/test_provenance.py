@@ -23,3 +23,8 @@ def test_a_gathered_folder_shows_each_targets_commit(run_folder, capsys):
     kept.write_text('{"comm')
     assert main(["page", str(gathered)]) == 2
     assert kept.name in capsys.readouterr().err
+
+
+def test_nothing_is_known_of_an_output_that_is_not_there(tmp_path):
+    (tmp_path / "provenance.json").write_text('{"commit": "abc123"}')
+    assert Provenance.load(tmp_path, "absent") == Provenance()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Measurement:
     address: str = ""
     """Where in the store it lies."""
 
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """Return a unit from its JSON form and its arrays."""
+        notes = {key: [Note(**note) for note in stored[key]] for key in ("remarks", "data_notes")}
+        fields: dict[str, Any] = {**stored, **notes, "arrays": arrays}
+        return cls(**fields)
+
 
 def save_measurements(path: StrPath, cells: Mapping[str, Measurement]) -> None:
     """Write some units."""
@@ -43,10 +50,8 @@ def load_measurements(paths: Iterable[StrPath]) -> dict[str, Measurement]:
     cells = {}
     for arrays, header in map(load_arrays, paths):
         for name, stored in header["cells"].items():
-            cell = upgrade_unit(stored)
-            own = {key: arrays[f"{name}/{key}"] for key in cell["arrays"]}
-            notes = {key: [Note(**n) for n in cell[key]] for key in ("remarks", "data_notes")}
-            cells[name] = Measurement(**cell | notes | {"arrays": own})
+            own = {key: arrays[f"{name}/{key}"] for key in stored["arrays"]}
+            cells[name] = Measurement.restore(upgrade_unit(stored), own)
     return cells
 
 

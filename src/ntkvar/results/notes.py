@@ -29,7 +29,7 @@ def describe_all(notes: Iterable[Note]) -> list[str]:
 
 def fold(notes: Iterable[Note], parts: Collection[str]) -> list[Note]:
     """Drop repeats, and make what is noted of every one of `parts` a single note on the whole."""
-    folded = []
+    folded: list[Note] = []
     for alike in _by_sentence(notes).values():
         by_part = {note.part: note for note in alike}
         is_general = "" in by_part or (parts and by_part.keys() >= set(parts))

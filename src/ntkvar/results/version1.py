@@ -47,7 +47,8 @@ def upgrade_unit(unit: Mapping[str, Any]) -> dict[str, Any]:
 def upgrade_record(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Return the record of an output in `folder`, with each note and claim on its own rows."""
     reader = _Reader(record, folder, _parts(record, folder))
-    notes, tables, conclusions = [], {}, {}
+    notes: list[Note] = []
+    tables, conclusions = {}, {}
     for sentence in record.get("notes", []):
         if sentence.startswith("The effect is under half"):
             conclusions[record["name"]] = Note.of("text", text=sentence)
@@ -64,7 +65,8 @@ def upgrade_record(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 def shares_provenance(folder: Path, name: str) -> bool:
     """Whether an output dates from when one `provenance.json` described all of a folder."""
-    return "errors" not in json.loads((folder / f"{name}.json").read_bytes())
+    record = folder / f"{name}.json"
+    return record.is_file() and b'"errors":' not in record.read_bytes()
 
 
 def origin_of(content: Mapping[str, Any], name: str) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -9,7 +9,7 @@ import yaml
 
 from ntkvar.config.base import merge
 from ntkvar.errors import InputError
-from ntkvar.experiments.pnc.claims import judge_claims
+from ntkvar.experiments.pnc.claims import measure_claims
 from ntkvar.experiments.pnc.compute import measure_part
 from ntkvar.experiments.pnc.report import write_study
 from ntkvar.experiments.pnc.settings import (
@@ -19,6 +19,7 @@ from ntkvar.experiments.pnc.settings import (
     PncStudy,
 )
 from ntkvar.experiments.pnc.tables import make_tables
+from ntkvar.report.criteria import judge_findings
 from ntkvar.results.record import Record
 from ntkvar.runtime.device import Compute
 from tests.rejudge import rejudge
@@ -116,7 +117,7 @@ def made_up_claims(procedural=0.05, observed=1.0, terms=0.0, bracket=16.0, formu
         "terms": {"terms": np.array([[ones] * 4, [ones, ones, terms + spread - 1, ones]])},
     }
     study = settings(cost={"training_sets": 20}, draws={"runs": 50, "mean_networks": sizes})
-    return judge_claims(study, results)
+    return judge_findings(measure_claims(study, results))
 
 
 @pytest.mark.parametrize(

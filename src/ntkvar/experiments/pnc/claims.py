@@ -8,20 +8,14 @@ import numpy as np
 
 from ntkvar.experiments.pnc.settings import Draws, PncStudy
 from ntkvar.experiments.pnc.tables import Arrays, Results, variance_over_runs
-from ntkvar.report.criteria import Finding, judge_findings
+from ntkvar.report.criteria import Finding
 from ntkvar.report.estimates import bootstrap
-from ntkvar.results.record import Claim
 
 # With fewer independent units, a bootstrap interval is too narrow to decide anything.
 MIN_UNITS = 5
 # The formula is tested where it is this many times the floor. There, one that is wrong by a factor
 # of 2 puts the ratio out of its range; at a large `m`, even a formula of zero would pass.
 FORMULA_OVER_FLOOR = 3
-
-
-def judge_claims(study: PncStudy, results: Results) -> list[Claim]:
-    """Return a line for each statement."""
-    return judge_findings(measure_claims(study, results))
 
 
 def measure_claims(study: PncStudy, results: Results) -> list[Finding]:

@@ -1,6 +1,6 @@
 """A quantity against the width: its estimates, its lines in a CSV file, and its line in a plot."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,7 +18,7 @@ from ntkvar.report.criteria import Finding
 from ntkvar.report.estimates import Estimate, Interval, bootstrap
 from ntkvar.report.outputs import Outputs
 
-Arrays = dict[str, np.ndarray]
+Arrays = Mapping[str, np.ndarray]
 Sampled = tuple[Callable[[np.ndarray], Any], np.ndarray]
 """A statistic, and the draws that it is taken of."""
 

@@ -64,6 +64,6 @@ class Run(Generic[S]):
         for key, panel, curve in self.study.curves():
             is_table = self.study.row_names()
             part = curve.row if is_table else curve_name(panel.title or key, curve.depth)
-            for width in (*curve.widths, "infinite"):
+            for width in list[int | str]([*curve.widths, "infinite"]):
                 if cell := self.cells.get(cell_name(key, curve.depth, width)):
                     yield part, f"width {width}", cell
