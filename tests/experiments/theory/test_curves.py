@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntkvar.experiments.theory.curves import Series, Slope, fit_slope
+from ntkvar.experiments.theory.curves import Series, Slope, fit_slope, plot_curve
+from ntkvar.plot.style import new_figure
 from ntkvar.report.criteria import judge_findings
 from ntkvar.report.estimates import Criterion, Estimate, bootstrap
 
@@ -84,3 +86,10 @@ def test_a_flat_noisy_curve_seldom_escapes():
 
     # A 95% interval lets 5 of 200 through, and a bootstrap of ten draws somewhat more.
     assert [verdict() for _ in range(200)].count("fails") >= 185
+
+
+@pytest.mark.parametrize(("low", "drawn"), [(-1, 0.4), (0, 0.4), (1e-306, 0.4), (0.01, 0.01)])
+def test_a_band_that_reaches_zero_is_cut_off(low, drawn):
+    axes = new_figure()[1][0, 0]
+    plot_curve(axes, pd.DataFrame({"width": [2, 4], "value": 4, "low": low, "high": 5}), 0, "")
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].min() == pytest.approx(drawn)

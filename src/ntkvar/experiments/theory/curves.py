@@ -135,9 +135,9 @@ def plot_curve(axes: Axes, curve: pd.DataFrame, index: int, label: str) -> None:
     negative = values < 0
     hollow: dict[str, Any] = style | {"linestyle": "none", "markerfacecolor": "white"}
     axes.plot(widths[negative], -values[negative], **hollow)
-    # An interval around zero has no lower end on a log scale, so it is cut off.
-    crosses_zero = ends[:, 0] * ends[:, 1] <= 0
-    low = np.where(crosses_zero, np.abs(values) / 10, np.abs(ends).min(axis=1))
+    # An interval that reaches zero, up to rounding, has no lower end on a log scale. It is cut off.
+    reaches_zero = ends[:, 0] * ends[:, 1] <= np.finfo(float).eps * values**2
+    low = np.where(reaches_zero, np.abs(values) / 10, np.abs(ends).min(axis=1))
     band = {"color": style["color"], "alpha": BAND_OPACITY, "linewidth": 0}
     axes.fill_between(widths, low, np.abs(ends).max(axis=1), **band)
 
