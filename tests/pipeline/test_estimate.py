@@ -9,7 +9,7 @@ from ntkvar.pipeline.estimate_table import Estimate, as_text
 from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.cost import Cost
 
-ONCE = {"repeats": 1, "data": {"eval_size": 2000}}
+MEASURED_RATE = 1.3e11
 
 
 def first_job(name, changes=None, **keys):
@@ -31,18 +31,21 @@ def test_every_job_of_the_paper_is_known(on_gpu):
             assert cost.operations + cost.work > 0, job.name
 
 
-# The peaks and the CPU times are those of docs/speed.md.
+# The peaks and the CPU times are those of docs/speed.md, on a core of MEASURED_RATE.
 @pytest.mark.parametrize(
     ("name", "changes", "scale", "row", "megabytes", "minutes"),
     [
-        ("table6", ONCE, "paper", "lin", 1709, 2.2),
+        ("table6", {}, "paper", "lin", 1918, 3.0),
+        ("table5", {"members": 2, "repeats": 1}, "paper", "lin-c", 7402, 5.2),
         ("table8", {}, "cpu", "sgd", 871, 1.6),
     ],
 )
-def test_measured_jobs_fit_their_limits_with_little_to_spare(
+def test_measured_jobs_are_predicted_and_fit_their_limits(
     name, changes, scale, row, megabytes, minutes
 ):
-    reserved, allowed = job_limits(*first_job(name, changes, scale=scale, rows=[row]), False)
+    job, config = first_job(name, changes, scale=scale, rows=[row])
+    assert minutes / 3 < job_cost(job, config, False).seconds(MEASURED_RATE) / 60 < 3 * minutes
+    reserved, allowed = job_limits(job, config, False)
     assert megabytes < reserved < 3 * megabytes
     assert allowed > 2 * minutes
 
