@@ -129,8 +129,8 @@ class Sizes(NamedTuple):
         slowness = usual.learning_rate / rate * (1 - training.momentum) / (1 - usual.momentum)
         # Near the usual threshold, half the loss takes about four times the steps.
         depth = (usual.loss_threshold * training.target_scale**2 / threshold) ** 2
-        steps = round(measured * slowness * depth / training.step_factor)
-        return max(1, steps) + training.warmup_steps
+        scaled = round(measured * slowness * depth / training.step_factor)
+        return max(1, scaled) + training.warmup_steps
 
 
 class SplitSize(NamedTuple):
