@@ -41,7 +41,7 @@ def roc(
     for names, line in curves.groupby(keys, sort=False):
         if (label := ", ".join(map(str, names))) not in labels:
             labels.append(label)
-        style = series_style(labels.index(label)) | {"marker": ""}
+        style: dict[str, Any] = series_style(labels.index(label)) | {"marker": ""}
         ax.plot(line["x"], line["y"], label=literal(label), **style)
     _draw_diagonal(ax, 0, 1)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")

@@ -50,14 +50,15 @@ class Conformal:
     ratios: Tensor
     """`(n, C)`: each held-out point's error over its spread, with each column sorted."""
     floor: Tensor
-    """`(C,)`: what is added to each spread."""
+    """`(C,)`: what is added to each spread: mostly its mean on the held-out points. A few members
+    often agree by chance, and the large ratios of those points would widen every interval."""
 
     @classmethod
     def fit(cls, outputs: Tensor, targets: Tensor) -> Self:
         """Calibrate on the `(members, n, C)` outputs at held-out points."""
         spread, mean = torch.std_mean(outputs.double().cpu(), dim=0)
         errors = (targets.cpu() - mean).abs()
-        floor = (SPREAD_FLOOR * errors.mean(dim=0)).clamp(min=torch.finfo(torch.float64).tiny)
+        floor = (spread + SPREAD_FLOOR * errors).mean(dim=0).clamp(min=torch.finfo(mean.dtype).tiny)
         return cls((errors / (spread + floor)).sort(dim=0).values, floor)
 
     def factor(self, level: float) -> Tensor:

@@ -241,7 +241,7 @@ class Ensemble:
         """Return the lower and upper ends, each `(n, C)`, of intervals for new observations.
 
         Each column covers at `level` on average over points that are drawn as the held-out ones
-        were. The width follows the members' standard deviation.
+        were. The width grows with the members' standard deviation.
 
         Raises:
             InputError: before `calibrate`, or if it had too few points for `level`.
