@@ -61,7 +61,7 @@ def written(folder, **options):
                 "row_settings": {"lin": "paper", "gd": "reduced"},
                 "claims": [claim("holds", 5, ["lin"]), claim("fails", 6), claim("inconclusive", 7)],
             },
-            "This run decides claims 5 and 6 (6 at reduced sizes).",
+            "This run decides claims 5 and 6 (claim 6 at reduced sizes).",
         ),
         ({"setting": "stand-in"}, "This run decides no claim"),
     ],

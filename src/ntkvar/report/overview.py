@@ -72,11 +72,10 @@ def headline(comparison: pd.DataFrame, claims: Sequence[Outcome]) -> str:
     if not (decided := [claim for claim in claims if claim.is_decided]):
         return "This run decides no claim, and no test cell ran at the paper's size."
     reduced = [claim for claim in decided if not claim.counts]
-    sizes = ", at reduced sizes" if reduced == decided else ""
-    if reduced and not sizes:
-        sizes = f" ({_listed([str(claim.number) for claim in reduced])} at reduced sizes)"
-    numbers = _listed([str(claim.number) for claim in decided])
-    return f"This run decides claim{'s' * (len(decided) > 1)} {numbers}{sizes}."
+    if reduced == decided:
+        return f"This run decides {_numbered(decided)}, at reduced sizes."
+    sizes = f" ({_numbered(reduced)} at reduced sizes)" if reduced else ""
+    return f"This run decides {_numbered(decided)}{sizes}."
 
 
 def statuses(
@@ -195,6 +194,10 @@ def _describe_hours(hours: float) -> str:
     if hours < 1:
         return f"{max(1, round(60 * hours))} min"
     return f"{float(f'{hours:.2g}'):,.{int(hours < 10)}f} h"
+
+
+def _numbered(claims: Sequence[Outcome]) -> str:
+    return f"claim{'s' * (len(claims) > 1)} {_listed([str(claim.number) for claim in claims])}"
 
 
 def _listed(names: Sequence[str]) -> str:
