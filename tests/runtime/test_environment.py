@@ -5,10 +5,12 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from ntkvar.errors import NtkvarError
 from ntkvar.runtime import environment
-from ntkvar.runtime.environment import environment_python
+from ntkvar.runtime.environment import environment_python, inline_pins
+from tests.workflow.project import CHECKOUT
 
 
 @pytest.fixture
@@ -54,3 +56,10 @@ def test_a_failed_install_says_why_and_how_to_do_without(pins, tmp_path):
     with pytest.raises(NtkvarError, match=r"(?s)skip=neural_tangents.*tiny==2"):
         environment_python(pins, tmp_path / "cache")
     assert not list(tmp_path.glob("cache/*/*/bin"))
+
+
+def test_the_conda_environment_has_the_pins_of_pip(tmp_path):
+    environment = yaml.safe_load(inline_pins(CHECKOUT / "envs/main.yaml", tmp_path).read_bytes())
+    lines = (CHECKOUT / "envs/main.txt").read_text("utf-8").splitlines()
+    assert environment["channels"] == ["conda-forge"]
+    assert environment["dependencies"][-1] == {"pip": [line for line in lines if "==" in line]}

@@ -1,6 +1,7 @@
 """The output folder loses no good result, and its page always matches its tables."""
 
 import errno
+import json
 from pathlib import Path
 from unittest import mock
 
@@ -12,6 +13,7 @@ from ntkvar.pipeline.page import write_page
 from ntkvar.report.pdf import TypesetError, missing_tex
 from ntkvar.results.frames import read_tidy
 from ntkvar.results.provenance import Provenance
+from tests.workflow.conftest import TABLE
 
 pytestmark = pytest.mark.workflow
 
@@ -74,3 +76,17 @@ def test_a_failure_of_tex_loses_no_pdf_and_withholds_no_first_table(finished, re
             finished.build(seed=1)
     assert rows_of(finished) != rows_of(reference)
     assert finished.written("appendix.html") != reference.written("appendix.html")
+
+
+def test_two_seeds_in_one_folder_are_told_apart(finished):
+    data = {"train": "mnist", "ood": ["fashion_mnist"]}
+    mine = TABLE | {"model": {"architecture": "mlp"}, "data": data}
+    finished.configure(experiments={"mine": mine}, seed=1)
+    finished.build("mine")
+    first, second = (Provenance.load(finished.outputs, n).of("sgd") for n in ("table6", "mine"))
+    assert (first.seed, second.seed) == (0, 1)
+    assert second.command.startswith("snakemake --cores all mine --config scale=cpu seed=1 ")
+    assert "CPU" in second.device
+    assert second.data.keys() == {"mnist-train", "mnist-test", "fashion_mnist-test"}
+    outputs = json.loads((finished.outputs / "provenance.json").read_bytes())["outputs"]
+    assert {name: run["seed"] for name, (run,) in outputs.items()} == {"table6": 0, "mine": 1}

@@ -1,13 +1,17 @@
-"""The entry point of the `ntkvar` command."""
+"""The entry point of the `ntkvar` command, and `ntkvar run`."""
 
 import argparse
 import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
 
-from ntkvar.cli import diff, estimate, merge, page, pnc, workflow
-from ntkvar.errors import NtkvarError
+from ntkvar.cli import diff, estimate, merge, page, pnc
+from ntkvar.errors import InputError, NtkvarError
+from ntkvar.layout import WORKFLOW
+from ntkvar.pipeline.config_files import check_sources
 
 TROUBLE = 2
 READER_LEFT = 141  # as a shell reports a command that SIGPIPE ended
@@ -17,7 +21,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
     words = sys.argv[1:] if words is None else words
     if words and words[0] == "run":  # every further word is Snakemake's, `--help` too
-        return workflow.run(words[1:])
+        return _run_workflow(words[1:])
     parser = argparse.ArgumentParser(prog="ntkvar")
     parser.add_argument("--version", action="version", version=f"ntkvar {version('ntkvar')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -43,3 +47,34 @@ def main(words: Sequence[str] | None = None) -> int:
     except NtkvarError as error:
         print(f"ntkvar: {error}", file=sys.stderr)
         return TROUBLE
+
+
+def _run_workflow(words: Sequence[str]) -> int:
+    """Replace this process with Snakemake, so that signals and the exit status are its own.
+
+    Return only if a config is refused.
+    """
+    try:
+        _check_configs(words)
+    except InputError as error:
+        print(f"ntkvar: {error}", file=sys.stderr)
+        return TROUBLE
+    command = [sys.executable, "-Pm", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+    return os.execv(sys.executable, command + [_find_profile(word) for word in words])
+
+
+def _check_configs(words: Sequence[str]) -> None:
+    """Check what Snakemake would read before the workflow has a say."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", action="append", default=[])
+    parser.add_argument("--config", "-C", nargs="*", action="append", default=[])
+    arguments, _ = parser.parse_known_args(words)
+    check_sources(map(Path, chain(*arguments.configfile)), list(chain(*arguments.config)))
+
+
+def _find_profile(word: str) -> str:
+    """Let `profiles/slurm` mean the packaged profile, unless this folder has its own."""
+    option, equals, path = word.rpartition("=")
+    if path.startswith("profiles/") and not Path(path).exists() and (WORKFLOW / path).is_dir():
+        return f"{option}{equals}{WORKFLOW / path}"
+    return word

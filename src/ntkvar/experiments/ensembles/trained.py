@@ -44,7 +44,7 @@ def load_ensemble(
     if not (run.settings and index_path.is_file()):
         raise DataError(
             f"{store} lists no members of {stem}. Give the `results_dir` of the run that made the "
-            "table, or run it again."
+            "table, or run it again with --forceall."
         )
     settings, index = EnsembleTable.parse(run.settings), json.loads(index_path.read_bytes())
     specs = [s for s in settings.units().values() if (s.row, s.repeat) == (row, repeat)]

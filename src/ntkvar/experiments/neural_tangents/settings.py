@@ -18,8 +18,8 @@ _FILES = NEURAL_TANGENTS_PINS, Path(__file__).with_name("adapter.py")
 _step = partial(
     Step, gpu=False, modules=(f"{_HERE}.questions",), files=_FILES, asks_neural_tangents=True
 )
-CHECK = _step("check_neural_tangents", f"{_HERE}.check:check", cost=f"{_HERE}.cost:checks_cost")
-LIMITS = _step("measure_limits", f"{_HERE}.limits:limits", cost=f"{_HERE}.cost:limits_cost")
+CHECK = _step("check_neural_tangents", f"{_HERE}.compute:check", cost=f"{_HERE}.cost:checks_cost")
+LIMITS = _step("measure_limits", f"{_HERE}.compute:limits", cost=f"{_HERE}.cost:limits_cost")
 
 
 class ComparedNetwork(Settings):
