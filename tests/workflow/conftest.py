@@ -96,7 +96,8 @@ def finished(reference, tmp_path):
 @pytest.fixture
 def untrained(finished):
     """The tiny table with its data prepared, and nothing else done."""
-    for folder in (finished.outputs, finished.store, finished.results / "jobs"):
+    made = (finished.results / name for name in ("jobs", "reports", "published"))
+    for folder in (finished.outputs, finished.store, *made):
         shutil.rmtree(folder)
     return finished
 
