@@ -1,11 +1,14 @@
 """Models as users write them. Each takes `(n, 5)` inputs and has two outputs."""
 
+import warnings
+
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from ntkvar.adapters.factory import seeded
+from ntkvar.errors import ResultWarning
 
 
 def mlp():
@@ -29,8 +32,9 @@ def new_head(width=24):
     return nn.Sequential(pretrained(width), nn.Linear(width, 2))
 
 
-def restless_head():
-    return new_head().train()
+def doubted_head():
+    warnings.warn("This head is in doubt.", ResultWarning, stacklevel=1)
+    return new_head()
 
 
 class Custom(nn.Module):

@@ -42,13 +42,14 @@ def test_a_run_of_one_row_keeps_the_others_and_rewrites_the_page(finished, refer
     assert finished.written("*.csv") == reference.written("*.csv")
 
 
-def test_a_file_that_a_table_no_longer_has_goes_and_a_users_stays(finished):
-    (finished.outputs / "table6_notes.md").write_text("Mine.")
-    finished.configure_table(data={"ood": []})
-    finished.configure(experiments={"table6": {"data": {"ood": []}}})
-    finished.build("table6")
-    assert not finished.written("table6_detection.*")
-    assert finished.written("table6_notes.md")
+def test_a_file_that_an_experiment_no_longer_has_goes_and_a_users_stays(untrained):
+    block = {"model": {"architecture": "mlp", "width": 16}, "data": {"train": "mnist", "size": 8}}
+    untrained.build("mine", experiments={"mine": TABLE | block})
+    assert untrained.written("mine_detection.*")
+    (untrained.outputs / "mine_notes.md").write_text("Mine.")
+    untrained.build("mine", experiments={"mine": block | {"kind": "decomposition", "size": 4}})
+    assert not untrained.written("mine_detection.*")
+    assert untrained.written("mine_notes.md")
 
 
 @pytest.mark.parametrize("file", ["table6.md", "table6.provenance.json", "appendix.html"])

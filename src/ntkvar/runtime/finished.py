@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ntkvar.notes import Note
 from ntkvar.results.measurements import Measurement
 from ntkvar.results.store import StoredArrays
 from ntkvar.runtime.config import Config
@@ -49,8 +48,7 @@ class Results(Mapping[str, Measurement]):
     def __getitem__(self, name: str) -> Measurement:
         unit = self.listed[name]
         places = {array: (self._store / file, key) for array, (file, key) in unit["arrays"].items()}
-        notes = {key: [Note(**note) for note in unit[key]] for key in ("remarks", "data_notes")}
-        return Measurement(**unit | notes | {"arrays": StoredArrays(places)})
+        return Measurement.restore(unit, StoredArrays(places))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.listed)

@@ -121,19 +121,20 @@ def test_optimiser_and_schedule_reach_the_members(tmp_path):
     assert all((a != b).any(axis=(1, 2)).all() for a, b in pairwise(results))
 
 
+@pytest.mark.filterwarnings("ignore:This head")
 def test_a_warning_reaches_the_log_and_the_notes_even_of_stored_members(tmp_path, caplog):
     points = zip(datasets(2).items(), normal(3, 8, 5).float().numpy() + 1e4, strict=True)
     far = {key: replace(dataset, inputs=x) for (key, dataset), x in points}
     block = {
-        "model": {"architecture": "tests.user_models:restless_head"},
+        "model": {"architecture": "tests.user_models:doubted_head"},
         "variants": ["plain"],
         "regimes": {"gd": {}, "lin": {"training": {"converged": True}}},
     }
     for _ in range(2):
         members = train(tmp_path, far, **block)
-        notes = " ".join(describe(note.on(m.row)) for m in members for note in m.notes)
+        notes = " ".join(f"{m.row}: {describe(note)}" for m in members for note in m.notes)
         for told in (notes, caplog.text):
-            assert "comes in training mode" in told
+            assert "This head is in doubt" in told
             assert "lin: Jitter or rounding decides" in told
 
 

@@ -125,7 +125,7 @@ class _Setup:
             entry.write(fit := Measurement({}, remarks, details=asdict(member.fit)))
             for note in (note.on(spec.row) for note in _notes(fit)):
                 if note not in self._told:
-                    logger.warning("Warning: %s", describe(note))
+                    logger.warning("Warning: %s: %s", spec.row, describe(note))
                     self._told.add(note)
             logger.info(
                 "Trained %s: loss %.3g after %s.",
