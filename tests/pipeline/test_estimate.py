@@ -37,7 +37,7 @@ def test_every_job_of_the_paper_is_known(on_gpu):
     [
         ("table6", {}, "paper", "lin", 1918, 3.0),
         ("table5", {"members": 2, "repeats": 1}, "paper", "lin-c", 7402, 5.2),
-        ("table8", {}, "cpu", "sgd", 871, 1.6),
+        ("table8", {}, "cpu", "sgd", 1045, 1.7),
     ],
 )
 def test_measured_jobs_are_predicted_and_fit_their_limits(
