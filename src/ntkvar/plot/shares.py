@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import offset_copy
 
 from ntkvar.errors import InputError
-from ntkvar.plot.style import BAND_OPACITY, COLOURS, literal, series_style
+from ntkvar.plot.style import COLOURS, literal, series_style
 from ntkvar.variance.shares import SHARES, slopes
 
 _BARS = {name: name for name in SHARES} | {"d": "their sum, d", "plain": "plain"}
@@ -84,7 +85,7 @@ def _draw_bars(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
 def _draw_lines(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
     keys, is_power_law = list(frames), min(frames) > 0
     fitted = slopes(frames) if is_power_law else pd.DataFrame()
-    bands = []
+    intervals = []
     for place, name in enumerate((*SHARES, "d")):
         means, low, high = np.transpose([_estimate(frame, name) for frame in frames.values()])
         if not means.any():
@@ -94,12 +95,17 @@ def _draw_lines(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
             slope, error = fitted.loc[name]
             label += f": slope ${slope:.2f}" + ("$" if np.isnan(error) else rf" \pm {error:.2f}$")
         ax.plot(keys, np.where(is_power_law & (means <= 0), np.nan, means), label=label, **style)
-        bands.append((low, high, style["color"]))
+        intervals.append((low, high, style["color"]))
     if is_power_law:
         ax.set(xscale="log", yscale="log")
-    ax.set_ylim(ax.get_ylim())  # The lines set the limits, since a band can reach down to zero.
-    for low, high, colour in bands:
-        ax.fill_between(keys, low, high, color=colour, alpha=BAND_OPACITY, linewidth=0)
+    ax.margins(y=0.15)
+    # The lines set the limits, since an interval can reach zero.
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    for place, (low, high, colour) in enumerate(intervals):
+        points = 2 * place + 1 - len(intervals)  # side by side, so that none hides another
+        aside = offset_copy(ax.transData, ax.figure, points, units="points")
+        bottom = np.maximum(low, ax.get_ylim()[0])
+        ax.plot([keys, keys], [bottom, high], color=colour, linewidth=0.6, transform=aside)
     ax.set_xticks(keys, [f"{key:g}" for key in keys])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.legend()
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18))

@@ -182,7 +182,7 @@ def _shares_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure
         return figure
     panels = _by_set(study, tables)
     columns = min(2, len(panels))
-    figure, grid = new_figure(-(-len(panels) // columns), columns, row_inches=3)
+    figure, grid = new_figure(-(-len(panels) // columns), columns, row_inches=3.6)
     for axes, (name, frames) in zip(grid.flat, panels.items(), strict=False):
         label = literal(*study.sweep) if are_numbers(list(frames)) else ""
         sources(frames, ax=axes).set(title=literal(name), xlabel=label)
@@ -194,6 +194,9 @@ def _shares_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure
 def _points_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure:
     figure, grid = new_figure(len(tables), row_inches=1.8 if study.sweep else 3)
     for (axes,), (model, frames) in zip(grid, tables.items(), strict=True):
+        # Shares span decades, and can be 0 or negative.
+        if (top := max(table["d"].mean() for table in frames.values())) > 0:
+            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(top) - 3))
         for index, (name, table) in enumerate(frames.items()):
             style = series_style(index) | {"linestyle": "none", "markersize": 5}
             at = np.arange(len(SHARES)) + 0.6 * ((index + 0.5) / len(frames) - 0.5)
@@ -201,8 +204,6 @@ def _points_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure
             axes.vlines(at, quantiles[0], quantiles[4], color=style["color"], linewidth=0.7)
             axes.vlines(at, quantiles[1], quantiles[3], color=style["color"], linewidth=2.5)
             axes.plot(at, quantiles[2], label=literal(name), markeredgecolor="white", **style)
-        if (top := axes.get_ylim()[1]) > 0:  # Shares span decades, and can be 0 or negative.
-            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(top) - 4))
         axes.axhline(0, color="black", linewidth=0.5)
         axes.set_xticks(range(len(SHARES)), SHARES)
         axes.set(ylabel="variance", title=literal(model) if study.sweep else "")
