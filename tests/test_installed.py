@@ -7,6 +7,7 @@ import subprocess
 import pandas as pd
 import pytest
 import yaml
+from sklearn.metrics import roc_auc_score
 
 from ntkvar.config.base import merge
 from ntkvar.evaluation.points import SCORES
@@ -57,7 +58,10 @@ def test_the_tutorial_detects_outliers(shell, tutorial, tmp_path):
     assert list(table.index) == ["sgd", "sgd-a", "sgd-c"]
     assert (table["accuracy"] > 90).all()
     assert (table["unknown"] > BEYOND_CHANCE).all()
-    assert read_tidy(folder / "sources.csv")["mean"].notna().all()
+    points = pd.read_csv(folder / "sources_points.csv")
+    of_the_plain_ensemble = roc_auc_score(points["set"] == "unknown", points["plain"])
+    assert of_the_plain_ensemble == pytest.approx(table.loc["sgd", "unknown"], abs=1e-4)
+    assert points["kernel"].mean() > 0.8 * points["d"].mean()
     assert "by more than noise" in (folder / "appendix.html").read_text("utf-8")
     own = pd.read_csv(tmp_path / "own_loop.csv").set_index(["score", "metric"])
     assert own.loc[("mutual_information", "auroc"), "value"] > BEYOND_CHANCE

@@ -31,14 +31,14 @@ def test_a_users_own_model_and_data_are_decomposed_and_a_new_title_measures_noth
     datasets = {"own": {"train": "own.npz"}, "50% far": {"test": "far.npy"}}
     config = {"scale": "test", "datasets": datasets, "experiments": {"mine": block}}
     project = Project(tmp_path, config)
-    project.run("mine")
+    project.build("mine")
     function_noise = read_tidy(project.outputs / "mine.csv").query("row == 'function'")
     assert function_noise["column"].tolist() == ["own", "50% far"]
     assert function_noise["mean"].is_monotonic_increasing
     assert Record.load(project.outputs / "mine.json").setting is None
 
     project.configure(experiments={"mine": {"title": "Another"}})
-    assert project.plan("mine").rules == {"write_report", "publish_outputs"}
+    assert project.build("mine").rules == {"write_report", "publish_outputs"}
 
 
 def test_skipping_neural_tangents_leaves_out_just_its_rules(tmp_path):
