@@ -92,7 +92,7 @@ def _draw_lines(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
             continue
         label, style = _BARS[name], series_style(place)
         if name in fitted.index:
-            slope, error = fitted.loc[name]
+            slope, error = fitted.loc[name].to_numpy(float)
             label += f": slope ${slope:.2f}" + ("$" if np.isnan(error) else rf" \pm {error:.2f}$")
         ax.plot(keys, np.where(is_power_law & (means <= 0), np.nan, means), label=label, **style)
         intervals.append((low, high, style["color"]))
@@ -103,7 +103,7 @@ def _draw_lines(ax: Axes, frames: Mapping[Any, pd.DataFrame]) -> None:
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     for place, (low, high, colour) in enumerate(intervals):
         points = 2 * place + 1 - len(intervals)  # side by side, so that none hides another
-        aside = offset_copy(ax.transData, ax.figure, points, units="points")
+        aside = offset_copy(ax.transData, ax.figure.figure, points, units="points")
         bottom = np.maximum(low, ax.get_ylim()[0])
         ax.plot([keys, keys], [bottom, high], color=colour, linewidth=0.6, transform=aside)
     ax.set_xticks(keys, [f"{key:g}" for key in keys])

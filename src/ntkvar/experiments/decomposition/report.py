@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import softmax
 
-from ntkvar.experiments.decomposition.settings import Decomposition
+from ntkvar.experiments.decomposition.settings import UNSWEPT, Decomposition
 from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.notes import Note
 from ntkvar.plot.shares import are_numbers, sources
@@ -178,7 +178,7 @@ def _by_set(study: Decomposition, tables: Mapping[str, Tables]) -> dict[str, dic
 def _shares_figure(study: Decomposition, tables: Mapping[str, Tables]) -> Figure:
     if not study.sweep:
         figure, ((axes,),) = new_figure(row_inches=3)
-        sources(*tables.values(), ax=axes)
+        sources(tables[UNSWEPT], ax=axes)
         return figure
     panels = _by_set(study, tables)
     columns = min(2, len(panels))
