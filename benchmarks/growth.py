@@ -19,7 +19,7 @@ from ntkvar.config.data import DataSettings
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training
 from ntkvar.data.prepared import Dataset
 from ntkvar.experiments.ensembles.compute import train_members
-from ntkvar.experiments.ensembles.member import MemberSpec
+from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.kernels.products import Linearisation
 from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute

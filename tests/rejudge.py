@@ -1,6 +1,6 @@
 """Judging an output's claims again, from its CSV files."""
 
-from ntkvar.experiments.ensembles.evidence import judge_rows
+from ntkvar.experiments.ensembles.claims import judge_rows
 from ntkvar.report.claims import size_of
 from ntkvar.report.criteria import judge_findings, read_findings
 

@@ -12,7 +12,7 @@ from ntkvar.errors import DataError, InputError
 from ntkvar.experiments.ensembles import report as summary
 from ntkvar.experiments.ensembles.rows import Predictions
 from ntkvar.experiments.theory import curves, sweeps
-from ntkvar.experiments.theory.run import Run
+from ntkvar.experiments.theory.curves import Run
 from ntkvar.notes import Note
 from ntkvar.pipeline import merge as merging
 from ntkvar.pipeline.load import load_config

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ntkvar.experiments.ensembles.detection import detection_figure
+from ntkvar.experiments.ensembles.figures import detection_figure
 from ntkvar.experiments.pnc.figures import make_figures
 from ntkvar.experiments.theory.sweeps import KERNEL_CHANGE, sweep_figure
 from ntkvar.layout import WORKFLOW

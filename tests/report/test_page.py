@@ -5,7 +5,7 @@ import re
 import pytest
 
 from ntkvar.errors import NtkvarError
-from ntkvar.report.appendix import write_report
+from ntkvar.report.appendix import write_appendix
 from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.overview import APPENDIX, headline, seed_agreement, statuses
@@ -37,7 +37,7 @@ def lines_of(folder, hours=None):
 
 
 def written(folder, **options):
-    write_report(folder, **options)
+    write_appendix(folder, **options)
     return [(folder / f"appendix.{suffix}").read_text("utf-8") for suffix in ("html", "tex")]
 
 
@@ -153,7 +153,7 @@ def test_json_that_a_user_keeps_in_the_folder_is_no_record(run_folder):
     assert written(folder) == before
     (folder / "table6.json").write_text(record[:50])
     with pytest.raises(NtkvarError, match=r"table6\.json is truncated"):
-        write_report(folder)
+        write_appendix(folder)
 
 
 def test_a_failure_is_named_until_a_run_succeeds(run_folder):
@@ -177,7 +177,7 @@ def test_a_page_that_cannot_be_written_leaves_the_last_one(run_folder, monkeypat
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
     monkeypatch.setattr("ntkvar.report.appendix.write_text", full_disk)
     with pytest.raises(NtkvarError, match="No space left"):
-        write_report(folder)
+        write_appendix(folder)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
 

@@ -144,7 +144,7 @@ def test_a_fault_in_tex_is_named_and_costs_only_the_pdf(run_folder, monkeypatch)
     (folder / "appendix.pdf").write_text("of other tables")
     monkeypatch.setattr("ntkvar.report.pdf.latex", lambda text: r"\nonsense")
     with pytest.raises(NtkvarError, match=r"appendix.tex:\d+: Undefined control sequence"):
-        appendix.write_report(folder)
+        appendix.write_appendix(folder)
     assert {path.suffix for path in folder.glob("appendix.*")} == {".html", ".tex"}
 
 

@@ -7,7 +7,7 @@ from benchmarks.flops import Counter
 from ntkvar.adapters import calling
 from ntkvar.adapters.factory import model_factory
 from ntkvar.config.training import ModelSettings, Training
-from ntkvar.experiments.ensembles import cost
+from ntkvar.experiments import costs
 from ntkvar.kernels import products
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.products import Linearisation
@@ -51,7 +51,7 @@ def test_the_routes_are_chosen_by_the_same_constants_as_in_the_code():
     assert operations.WORKING_COPIES == calling.WORKING_COPIES
     assert operations.TYPICAL_PRODUCTS == products.TYPICAL_PRODUCTS
     assert operations.READING_COST == products.READING_COST
-    assert cost.LINEARISED_BLOCK == LINEARISED_BLOCK
+    assert costs.LINEARISED_BLOCK == LINEARISED_BLOCK
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -121,5 +121,5 @@ def test_members_by_each_route(name, points, regime, variants, members, settings
     monkeypatch.setattr(Linearisation, "products", lambda k, v: vectors.extend(v) or apply(k, v))
     real = performed(job)
     monkeypatch.setattr(operations, "lanczos_products", lambda steps: len(vectors) / len(wanted))
-    counted = cost.ensemble_cost(counter, wanted, regime, training).operations
+    counted = costs.ensemble_cost(counter, wanted, regime, training).operations
     assert counted == pytest.approx(real, rel=0.3)

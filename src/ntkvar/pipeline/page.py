@@ -5,15 +5,15 @@ from pathlib import Path
 
 from ntkvar.pipeline.estimate import hours_of
 from ntkvar.pipeline.load import load_config
-from ntkvar.report.appendix import write_report
+from ntkvar.report.appendix import write_appendix
 
 
 def write_page(folder: Path, failures: Mapping[str, str] | None = None) -> list[Path]:
-    """Call `write_report` with the costs at the scale `paper`, and return the files to open."""
+    """Call `write_appendix` with the costs at the scale `paper`, and return the files to open."""
     paper = load_config({"scale": "paper"})
 
     def hours(name: str, rows: Sequence[str]) -> tuple[float, float] | None:
         experiment = paper.experiments[name].only(rows) if rows else paper.experiments[name]
         return hours_of(experiment.steps[0], experiment.units().values(), paper.datasets)
 
-    return write_report(folder, failures, hours)
+    return write_appendix(folder, failures, hours)

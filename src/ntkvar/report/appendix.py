@@ -9,14 +9,16 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
-from ntkvar.plot.style import save_figure
+from ntkvar.plot.style import COLOURS, GUIDE_COLOUR, new_figure, save_figure
 from ntkvar.progress import logger
 from ntkvar.report import glossary, overview
-from ntkvar.report.agreement import agreement_figure
 from ntkvar.report.claims import PNC_CLAIMS, gather_claims, outcomes
-from ntkvar.report.comparison import COUNTING, SHORTCUTS, compare, count_table
+from ntkvar.report.comparison import COUNTING, SHORTCUTS, compare, count_table, kind_of
 from ntkvar.report.escaping import html, latex
 from ntkvar.report.pdf import TypesetError, missing_tex, pdf_sections, typeset, why_left_out
 from ntkvar.report.tables import shown_table
@@ -55,6 +57,21 @@ _HTML = Environment(
 _LATEX = _HTML.overlay("<%", "%>", "<<", ">>", "<#", "#>", autoescape=False)
 _HTML.filters["html"], _LATEX.filters["latex"] = html, latex
 
+_PANELS = {
+    "auroc": ("AUROC", (0.5, 1.0)),
+    "accuracy": ("test accuracy (%)", (30.0, 100.0)),
+    "magnitude": ("variance, or kernel change", (0.01, 1.0)),
+}
+_WITHIN, _OUTSIDE = {"color": COLOURS[0], "marker": "o"}, {"color": COLOURS[1], "marker": "^"}
+_HOLLOW = {"markerfacecolor": "none", "markeredgewidth": 0.7}
+_STYLES: dict[str, dict[str, Any]] = {
+    "test, within": _WITHIN | {"markeredgewidth": 0, "zorder": 3},
+    "test, outside": _OUTSIDE | {"markeredgewidth": 0, "zorder": 3},
+    "calibration, within": _WITHIN | _HOLLOW,
+    "calibration, outside": _OUTSIDE | _HOLLOW,
+}
+_ASIDE = {"color": "#AAAAAA", "marker": "."}
+
 
 @dataclass
 class Commit:
@@ -65,7 +82,7 @@ class Commit:
     """Each run, after the words for what comes from it."""
 
 
-def write_report(
+def write_appendix(
     folder: Path, failures: Mapping[str, str] | None = None, hours: overview.Hours | None = None
 ) -> list[Path]:
     """Write `REPORT_FILES` from the outputs in `folder`, all or none. Return those to open.
@@ -204,3 +221,47 @@ def _origins(folder: Path, records: Iterable[Record]) -> dict[str, Commit]:
             is_whole = len(provenance.runs) == 1
             commit.runs.append((record.title if is_whole else f"{record.title}: {parts}", run))
     return commits if gathered or len(kinds) > 1 or len(devices - {""}) > 1 else {}
+
+
+def agreement_figure(comparison: pd.DataFrame) -> tuple[Figure, str]:
+    """Return the figure and its caption. It has the cells that count, or else the reduced ones."""
+    cells = comparison[comparison["counted_as"].isin(COUNTING)]
+    caption = "Each number that ran at the paper's settings or at full size, against the paper's."
+    if len(cells):
+        cells = cells.assign(group=cells["role"] + ", " + cells["verdict"])
+    else:
+        cells = comparison[comparison["counted_as"] == "reduced"].assign(group="reduced")
+        caption = "No cell ran at full size, so these reduced ones say little about the paper."
+    cells = cells.assign(published=cells["published"].astype(float))
+    styles: dict[str, dict[str, Any]] = {
+        name: _STYLES.get(name, _ASIDE) | {"linestyle": "", "markersize": 4}
+        for name in dict.fromkeys([*_STYLES, *cells["group"]])
+        if name in set(cells["group"])
+    }
+    figure, (row,) = new_figure(1, len(_PANELS), row_inches=2.15)
+    for axes, (kind, (title, ends)) in zip(row, _PANELS.items(), strict=True):
+        panel = cells[cells["column"].map(kind_of) == kind]
+        for name, points in panel.groupby("group"):
+            axes.plot(points["published"], points["ours"], **styles[str(name)])
+        axes.set(title=title, xlabel="published")
+        if panel.empty:
+            axes.text(0.05, 0.88, "none to show", color=GUIDE_COLOUR, transform=axes.transAxes)
+        _equal_axes(axes, ends, kind == "magnitude", is_empty=panel.empty)
+    row[0].set_ylabel("ours")
+    if styles:
+        handles = [Line2D([], [], label=name, **style) for name, style in styles.items()]
+        figure.legend(handles=handles, loc="outside right center", handlelength=0.8)
+    return figure, caption
+
+
+def _equal_axes(axes: Axes, ends: tuple[float, float], is_log: bool, is_empty: bool) -> None:
+    if is_log and not is_empty:
+        axes.set(xscale="log", yscale="log")
+    if not is_empty:
+        limits = (*axes.get_xlim(), *axes.get_ylim())
+        ends = min(limits), max(limits)
+    axes.plot(ends, ends, color=GUIDE_COLOUR, linewidth=0.6, zorder=1)
+    axes.set(xlim=ends, ylim=ends)
+    for axis in (axes.xaxis, axes.yaxis) if is_log else ():
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")

@@ -11,9 +11,39 @@ from pathlib import Path
 
 import pandas as pd
 
-from ntkvar.report.estimates import Criterion, Interval, joint_verdict
+from ntkvar.report.bootstrap import Interval
 from ntkvar.results.frames import part_of, read_csv, write_csv
 from ntkvar.results.record import Claim, ClaimVerdict
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The range in which a claim needs a value to lie."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def judge(self, interval: Interval) -> ClaimVerdict:
+        """Judge a value. One whose interval straddles an end of the range is inconclusive."""
+        low, high = min(interval), max(interval)
+        if self.low <= low and high <= self.high:
+            return "holds"
+        return "fails" if high < self.low or low > self.high else "inconclusive"
+
+    def judge_moving(self, slope: Interval, drift: Interval) -> ClaimVerdict:
+        """Judge a slope, which is claimed of wider networks than were measured.
+
+        Only a `drift` beyond its own noise counts. It excuses a miss if it heads for the range,
+        and puts a hit in doubt if one more such move would leave the range.
+        """
+        verdict = self.judge(slope)
+        if not drift.excludes_zero:
+            return verdict
+        if verdict == "fails":
+            approaches = (drift.value > 0) == (slope.value < self.low)
+            return "inconclusive" if approaches else verdict
+        return verdict if self.low <= slope.value + drift.value <= self.high else "inconclusive"
+
 
 FIRST_ORDER, SECOND_ORDER = Criterion(-1.25, -0.75), Criterion(high=-1.6)
 KERNEL_CHANGE = Criterion(-1.3, -0.7)
@@ -99,6 +129,12 @@ class Finding:
     @property
     def _movement(self) -> Interval:
         return Interval(self.drift, self.drift_low, self.drift_high)
+
+
+def joint_verdict(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
+    """Return the verdict on a claim that needs all of its parts."""
+    order: list[ClaimVerdict] = ["fails", "inconclusive", "holds"]
+    return min(verdicts, key=order.index)
 
 
 def judge_findings(findings: Iterable[Finding], is_table: bool = False) -> list[Claim]:

@@ -17,7 +17,7 @@ from ntkvar.experiments.ensembles.report import significant_cells, write_ensembl
 from ntkvar.experiments.ensembles.rows import Predictions, gather_rows
 from ntkvar.experiments.ensembles.scores import summarise
 from ntkvar.experiments.ensembles.settings import EnsembleTable
-from ntkvar.report.appendix import write_report
+from ntkvar.report.appendix import write_appendix
 from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv, read_tidy
 from ntkvar.results.notes import describe_all
@@ -67,7 +67,7 @@ def members(table=TABLE):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("table")
     write_ensemble_table(folder / "mine", TABLE, EnsembleTable.parse(PAPER), members(), NAMES)
-    write_report(folder)
+    write_appendix(folder)
     return folder
 
 

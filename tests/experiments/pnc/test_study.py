@@ -9,9 +9,8 @@ import yaml
 
 from ntkvar.config.base import merge
 from ntkvar.errors import InputError
-from ntkvar.experiments.pnc.claims import measure_claims
 from ntkvar.experiments.pnc.compute import measure_part
-from ntkvar.experiments.pnc.report import write_study
+from ntkvar.experiments.pnc.report import measure_claims, write_study
 from ntkvar.experiments.pnc.settings import (
     Grid,
     GridCell,

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from ntkvar.experiments.theory.curves import Series, Slope, fit_slope, plot_curve
 from ntkvar.plot.style import new_figure
-from ntkvar.report.criteria import judge_findings
-from ntkvar.report.estimates import Criterion, Estimate, bootstrap
+from ntkvar.report.bootstrap import Estimate, bootstrap
+from ntkvar.report.criteria import Criterion, judge_findings
 
 AROUND_MINUS_ONE, STEEP = Criterion(-1.25, -0.75), Criterion(high=-1.6)
 

@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ntkvar.experiments.theory.curves import plotted
+from ntkvar.experiments.theory.curves import Run, plotted
 from ntkvar.experiments.theory.maps import write_maps
-from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.scaling import write_scaling
 from ntkvar.experiments.theory.sweeps import write_kernel_change, write_trained_gap
 from ntkvar.pipeline.load import load_config
 from ntkvar.plot.style import save_figure
-from ntkvar.report.appendix import write_report
+from ntkvar.report.appendix import write_appendix
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.outputs import Outputs
 from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
@@ -128,7 +127,7 @@ def test_panels_on_stand_ins_are_drawn_apart_and_shown_last(report, tmp_path, mo
         "figure5": ["MLP on MNIST"],
         "figure5_stand_in": ["CNN on CIFAR-10 (stand-in)"],
     }
-    write_report(tmp_path)
+    write_appendix(tmp_path)
     page, source = ((tmp_path / f"appendix.{s}").read_text("utf-8") for s in ("html", "tex"))
     assert "<summary>Its panels on stand-in data</summary>\n<figure>" in page
     assert "figure5_stand_in.pdf" in source.partition(r"\section{On stand-in data}")[2]

@@ -59,7 +59,7 @@ class Candidate(Settings):
 
 
 _HERE = "ntkvar.experiments.calibration"
-_COST = f"{_HERE}.cost:candidates_cost"
+_COST = "ntkvar.experiments.costs:candidates_cost"
 _METRICS = ("ntkvar.evaluation.metrics", "ntkvar.evaluation.points")
 CANDIDATES = Step("measure_candidate", f"{_HERE}.compute:candidates", cost=_COST, modules=_METRICS)
 FINALISTS = Step(

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 
 from ntkvar.experiments.decomposition.settings import UNSWEPT, Decomposition
-from ntkvar.experiments.ensembles.member import MemberSpec
+from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.notes import Note
 from ntkvar.plot.shares import are_numbers, sources
 from ntkvar.plot.style import literal, new_figure, save_figure, series_style

@@ -15,8 +15,7 @@ from ntkvar.config.base import Count, suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.config.decomposition import READ_BY_CLOSED_FORM, Design
 from ntkvar.config.training import ModelSettings, Training
-from ntkvar.experiments.ensembles.member import MemberSpec
-from ntkvar.experiments.ensembles.settings import TRAIN
+from ntkvar.experiments.ensembles.settings import TRAIN, MemberSpec
 from ntkvar.experiments.theory.settings import TABLE_SUFFIXES, Cell
 from ntkvar.runtime.contract import Experiment, Job, Step
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 CLOSED_FORM = Step(
     "measure_shares",
     "ntkvar.experiments.decomposition.compute:closed_forms",
-    cost="ntkvar.experiments.theory.cost:decompositions_cost",
+    cost="ntkvar.experiments.costs:decompositions_cost",
 )
 # The name of the only model where there is no sweep.
 UNSWEPT = "all"

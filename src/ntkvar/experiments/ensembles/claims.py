@@ -1,17 +1,21 @@
-"""Claims 5 to 7, judged from a tidy table: ours, or the paper's own."""
+"""Claims 5 to 7, judged from a table and from its `<name>_evidence.csv`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS
-from ntkvar.report.criteria import AUROC_GAPS, ORDER_OF_AUROCS, ORDER_OF_V, WORDS
-from ntkvar.report.estimates import joint_verdict
-from ntkvar.results.record import Claim, ClaimVerdict
+from ntkvar.experiments.ensembles.rows import smallest_size
+from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS, EnsembleTable
+from ntkvar.report.comparison import full_size_rows
+from ntkvar.report.criteria import AUROC_GAPS, ORDER_OF_AUROCS, ORDER_OF_V, WORDS, joint_verdict
+from ntkvar.results.frames import read_csv, read_tidy, write_csv
+from ntkvar.results.record import Claim, ClaimVerdict, Record
 from ntkvar.seeds import named_rng
+from ntkvar.storage import fingerprint
 
 DRAWS = 2000
 CONFIDENCE = 0.975
@@ -23,10 +27,73 @@ _GAPS: dict[int, tuple[float, dict[str, tuple[str, ...]]]] = {
 _ROW = re.compile(
     r"(?P<regime>sgd-lin|sgd|gd|lin)(?P<rest>(-(?P<variant>\w))?(?P<tag>.*))", re.DOTALL
 )
+_SETUP_KEYS = {"model", "data", "score"}
 _ORDERED = {"plain", "c", "a"}
 
 Errors = Mapping[str, Mapping[str, float]]
 """Standard errors by row and column."""
+
+
+def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFrame) -> None:
+    """Write the cells of each row's first `used` members, and what the row was trained on.
+
+    An AUROC grows with the ensemble, so regimes are compared on the members that all have.
+    `setup` is a hash of the model, the data and the score.
+    """
+    groups = {row: table.regimes[key] for row, (key, _) in table.rows().items()}
+    setups = pd.DataFrame(
+        {
+            "row": row,
+            "members": group.members,
+            "used": smallest_size(table),
+            "train": group.data.train,
+            "setup": fingerprint(group.model_dump(mode="json", include=_SETUP_KEYS))[:8],
+        }
+        for row, group in groups.items()
+    )
+    write_csv(f"{stem}_evidence.csv", on_equal_terms.merge(setups, on="row"))
+
+
+def judge_rows(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:
+    """Judge a table's rows of the paper's size by themselves, and then all those on real data.
+
+    Reduced rows thus neither decide the former, nor are their failures lost.
+    """
+    rows = list(read_tidy(f"{stem}.csv")["row"].unique())
+    real = [row for row in rows if not record.is_stand_in(row)]
+    if not real:
+        return [claim.unjudged() for claim in _judge(stem, record, numbers, rows)]
+    full_size = full_size_rows(stem.parent, record)
+    large = [row for row in real if record.setting_of(row) == "paper" or row in full_size]
+    claims: dict[tuple[int, str], Claim] = {}
+    for chosen in filter(None, (large, real)):
+        for claim in _judge(stem, record, numbers, chosen):
+            claim.rows = chosen if len(chosen) < len(rows) else []
+            if len(chosen) < len(real):
+                claim.subject += ", at the paper's size"
+            claims.setdefault((claim.number, claim.measured), claim)
+    return sorted(claims.values(), key=lambda claim: claim.number)
+
+
+def _judge(stem: Path, record: Record, numbers: list[int], only: Collection[str]) -> list[Claim]:
+    """Judge claims on some rows, from `<stem>.csv`, the evidence and the record."""
+
+    def chosen(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame[frame["row"].isin(only)]
+
+    tidy, path = chosen(read_tidy(f"{stem}.csv")), f"{stem}_evidence.csv"
+    evidence = chosen(read_csv(path, ("row", "members", "used", "train", "setup")))
+    rows = evidence.groupby("row").first()
+    setups = dict(zip(rows.index, zip(rows["setup"], rows["used"], strict=True), strict=True))
+    on_mnist = bool((rows["train"] == "mnist").all())
+    cut = rows.loc[rows["used"] != rows["members"], "used"].unique()
+    claims = []
+    for number in numbers:
+        cells, subject = tidy, record.title
+        if number != 7 and len(cut):
+            cells, subject = chosen(read_tidy(path)), f"{subject}, first {' or '.join(cut)} members"
+        claims += judge_table(cells, record.errors, [number], subject, setups, on_mnist)
+    return claims
 
 
 def judge_table(

@@ -10,7 +10,7 @@ from ntkvar.adapters.calling import as_inputs
 from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.data.task import Task
 from ntkvar.errors import InputError, NtkvarError
-from ntkvar.experiments.ensembles.member import MemberSpec
+from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.experiments.ensembles.weights import WEIGHTS, load_member, save_member
 from ntkvar.notes import Note
 from ntkvar.progress import Progress, logger

@@ -1,4 +1,4 @@
-"""Writing all the outputs of one table of ensembles."""
+"""Writing all the outputs of one table of ensembles, from one run or from merged rows."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,10 +12,11 @@ from ntkvar.evaluation.measure import NO_SCORE, TEST, Key
 from ntkvar.evaluation.metrics import METRICS
 from ntkvar.evaluation.points import SCORES
 from ntkvar.evaluation.sampling import mean_of_repeats
-from ntkvar.experiments.ensembles.detection import detection_curves, detection_figure
-from ntkvar.experiments.ensembles.evidence import judge_rows, write_evidence
-from ntkvar.experiments.ensembles.reliability import (
+from ntkvar.experiments.ensembles.claims import group_rows, judge_rows, write_evidence
+from ntkvar.experiments.ensembles.figures import (
     RELIABILITY_CAPTION,
+    detection_curves,
+    detection_figure,
     reliability_curves,
     reliability_figure,
 )
@@ -30,12 +31,13 @@ from ntkvar.experiments.ensembles.scores import (
 from ntkvar.experiments.ensembles.settings import METRIC_COLUMNS, EnsembleTable
 from ntkvar.notes import Note
 from ntkvar.plot.style import save_figure
-from ntkvar.report.outputs import Outputs
+from ntkvar.report.outputs import Merged, Outputs, PartRun
 from ntkvar.report.reductions import label_run
-from ntkvar.results.frames import TIDY_COLUMNS, write_csv
+from ntkvar.results.frames import TIDY_COLUMNS, read_tidy, write_csv
 from ntkvar.results.record import Record
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.finished import ExperimentResults
+from ntkvar.storage import fingerprint
 
 _LABELS = {name: METRICS[name].label for name in METRIC_COLUMNS} | SUMMARY_LABELS
 _DETECTION_CAPTION = (
@@ -198,3 +200,51 @@ def _row_notes(table: EnsembleTable, rows: Mapping[str, Row]) -> Iterator[Note]:
             yield Note.of("evaluation_size", size=group.data.eval_size).on(name)
         if group.score != "variance":
             yield Note.of("score", score=SCORES[group.score].label).on(name)
+
+
+def merge_rows(merged: Merged) -> None:
+    """Compare the rows that are alike, and render the table and its figures."""
+    record, tidy = merged.record, read_tidy(f"{merged.stem}.csv")
+    setups = pd.DataFrame(
+        _setup(row, run, record.setting is None) for row, run in merged.runs.items()
+    )
+    evidence = Path(f"{merged.stem}_evidence.csv")
+    if len({run.key for run in merged.runs.values()}) > 1 or not evidence.is_file():
+        write_csv(evidence, tidy.merge(setups, on="row"))
+    if not merged.is_copy:
+        record.bold = _bold(merged, tidy, dict(zip(setups["row"], setups["setup"], strict=True)))
+        known = ((row, run.experiment) for row, run in merged.runs.items())
+        scores = {row: table.parts()[row]["score"] for row, table in known if table}
+        draw_figures(merged, merged.titles, scores)
+    render_table(merged, sorted({claim.number for claim in record.claims}))
+
+
+def _bold(merged: Merged, tidy: pd.DataFrame, setup: dict[str, str]) -> list[tuple[str, str]]:
+    """Test each regime's rows against its plain row, even if they ran without it."""
+    bold = []
+    for key, rows in group_rows(merged.runs).items():
+        plain = rows.get("plain")
+        table = plain and (merged.runs[plain].experiment or merged.experiment)
+        if plain and isinstance(table, EnsembleTable):
+            group = next(iter(table.regimes.values())).model_copy(update={"variants": list(rows)})
+            alike = tidy["row"].isin([row for row in rows.values() if setup[row] == setup[plain]])
+            bold += significant_cells(
+                table.model_copy(update={"regimes": {key: group}}), tidy[alike]
+            )
+    return bold
+
+
+def _setup(row: str, run: PartRun, is_own: bool) -> dict[str, object]:
+    """Return what two rows must share to be compared. Another seed draws other images.
+
+    The training of the paper's rows is held against the paper's. That of a user's own must agree.
+    """
+    settings = run.experiment.parts().get(row) if run.experiment else None
+    if settings is None:  # all that is sure is that one regime of one run had one setup
+        unknown = fingerprint(run.key, list(group_rows([row])))
+        return {"row": row, "members": 0, "used": 0, "train": "", "setup": unknown[:8]}
+    data = {k: v for k, v in settings["data"].items() if k not in ("ood", "eval_size")}
+    shared = settings["model"], data, settings["score"], settings["members"], run.seed
+    setup = fingerprint(*shared, *[settings["training"]] * is_own)[:8]
+    size = {"members": settings["members"], "used": settings["members"]}
+    return {"row": row, **size, "train": data["train"], "setup": setup}

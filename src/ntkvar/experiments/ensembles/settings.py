@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from ntkvar.config.base import Count, MediumCount, Settings, SmallCount, merge, suggest
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import LARGEST_BLOCK, ModelSettings, Regime, Training, Variant
-from ntkvar.experiments.ensembles.member import MemberSpec
 from ntkvar.runtime.contract import Experiment, Step
 
 Variants = Annotated[list[Variant], Field(min_length=1)]
@@ -21,8 +20,29 @@ METRIC_COLUMNS = ("variance", "accuracy", "rmse")
 TRAIN = Step(
     "train_members",
     "ntkvar.experiments.ensembles.compute:train_members",
-    cost="ntkvar.experiments.ensembles.cost:members_cost",
+    cost="ntkvar.experiments.costs:members_cost",
 )
+
+
+class MemberSpec(Settings):
+    """Member `index` of ensemble `repeat` in a table's `row`."""
+
+    row: str
+    regime: Regime
+    variant: Variant
+    repeat: int
+    index: int
+    model: ModelSettings
+    data: DataSettings
+    training: Training
+    cell: tuple[int, int] | None = Field(default=None, exclude_if=lambda cell: cell is None)
+    """In a crossed design, the indices of its initial function and of its batch order."""
+
+    @property
+    def name(self) -> str:
+        """What the log and the job's file call it."""
+        cell = f", function {self.cell[0]}, order {self.cell[1]}" if self.cell else ""
+        return f"{self.row}, ensemble {self.repeat}, member {self.index}{cell}"
 
 
 class RowGroup(Settings):
@@ -60,7 +80,7 @@ class EnsembleTable(Experiment):
 
     steps = (TRAIN,)
     report = "ntkvar.experiments.ensembles.report:write"
-    merger = "ntkvar.experiments.ensembles.merge:merge_rows"
+    merger = "ntkvar.experiments.ensembles.report:merge_rows"
 
     kind: Literal["ensembles"] = "ensembles"
     model: ModelSettings

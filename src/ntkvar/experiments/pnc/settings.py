@@ -194,7 +194,7 @@ class PncStudy(Experiment):
         Step(
             "compute_pnc",
             "ntkvar.experiments.pnc.compute:compute_parts",
-            cost="ntkvar.experiments.pnc.cost:parts_cost",
+            cost="ntkvar.experiments.costs:parts_cost",
             modules=_NUMERICAL_MODULES,
         ),
     )

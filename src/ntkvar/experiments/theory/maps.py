@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ntkvar.experiments.theory.run import Run
+from ntkvar.experiments.theory.curves import Run
 from ntkvar.experiments.theory.settings import Plane, SinglePoint
 from ntkvar.plot.style import new_figure, save_figure
+from ntkvar.report.bootstrap import bootstrap
 from ntkvar.report.criteria import Finding, write_findings
-from ntkvar.report.estimates import bootstrap
 from ntkvar.results.frames import write_csv
 
 TERMS = ("a", "c")

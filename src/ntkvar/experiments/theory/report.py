@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from ntkvar.experiments.theory.curves import Run
 from ntkvar.experiments.theory.maps import write_maps
-from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.scaling import draw_scaling, write_scaling
 from ntkvar.experiments.theory.settings import KernelChange, Study, VarianceScaling
 from ntkvar.experiments.theory.sweeps import (

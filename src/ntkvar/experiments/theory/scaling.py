@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ntkvar.experiments.theory.curves import (
     Arrays,
+    Run,
     Sampled,
     Series,
     make_room_for_legend,
@@ -17,12 +18,11 @@ from ntkvar.experiments.theory.curves import (
     save_panels,
     width_axes,
 )
-from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import VarianceScaling, cell_name
 from ntkvar.notes import Note, curve_name
 from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure
+from ntkvar.report.bootstrap import signed
 from ntkvar.report.criteria import write_findings
-from ntkvar.report.estimates import signed
 from ntkvar.report.outputs import Outputs
 from ntkvar.results.frames import write_csv
 

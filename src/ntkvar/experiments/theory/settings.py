@@ -35,8 +35,8 @@ TABLE_SUFFIXES = (".json", ".csv", ".md", ".tex")
 
 
 def _step(rule: str, function: str) -> Step:
-    package = "ntkvar.experiments.theory"
-    return Step(rule, f"{package}.compute:{function}", cost=f"{package}.cost:{function}_cost")
+    cost = f"ntkvar.experiments.costs:{function}_cost"
+    return Step(rule, f"ntkvar.experiments.theory.compute:{function}", cost=cost)
 
 
 DECOMPOSITION = _step("measure_decomposition", "decompositions")

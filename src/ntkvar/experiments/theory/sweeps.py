@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ntkvar.experiments.theory.curves import (
     Arrays,
+    Run,
     Sampled,
     Series,
     make_room_for_legend,
@@ -17,11 +18,10 @@ from ntkvar.experiments.theory.curves import (
     save_panels,
     width_axes,
 )
-from ntkvar.experiments.theory.run import Run
 from ntkvar.experiments.theory.settings import KernelChange, TrainedGap, cell_name
 from ntkvar.plot.style import literal, new_figure, readable_log_ticks
+from ntkvar.report.bootstrap import signed
 from ntkvar.report.criteria import write_findings
-from ntkvar.report.estimates import signed
 from ntkvar.report.outputs import Outputs
 from ntkvar.report.tables import write_table
 from ntkvar.results.frames import TIDY_COLUMNS, write_csv

@@ -1,4 +1,4 @@
-"""Histograms of a table's score, and the ROC curves that follow from them."""
+"""A table's diagnostic figures: histograms of its score, ROC curves and reliability diagrams."""
 
 import math
 from collections.abc import Mapping
@@ -8,16 +8,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ntkvar.evaluation.curves import FALSE_POSITIVE_RATES, true_positive_rates
-from ntkvar.evaluation.points import SCORES
+from ntkvar.evaluation.curves import FALSE_POSITIVE_RATES, reliability_bins, true_positive_rates
+from ntkvar.evaluation.points import SCORES, Points
+from ntkvar.experiments.ensembles.claims import group_rows
 from ntkvar.experiments.ensembles.rows import Row
-from ntkvar.plot.evaluation import roc
+from ntkvar.plot.evaluation import reliability, roc
 from ntkvar.plot.style import GUIDE_COLOUR, literal, new_figure, series_style
 
 MAX_BINS = 40
 ROWS_ACROSS = 3
 ROW_INCHES, LEGEND_INCHES = 1.5, 0.3
 TEST_SET = ""
+
+PANELS_ACROSS = 4
+RELIABILITY_CAPTION = (
+    "Reliability on the test set, in each row's first ensemble. Points are sorted by what the "
+    "ensemble expects into bins of equal size; a calibrated ensemble lies on the grey diagonal."
+)
 
 
 def detection_curves(rows: Mapping[str, Row]) -> pd.DataFrame:
@@ -100,3 +107,30 @@ def _outer_ticks(low: float, high: float) -> list[float]:
 def _axis_label(score: str) -> str:
     label = SCORES[score].label.replace("probability", "prob.").replace("information", "info.")
     return f"log₁₀ {label}" if SCORES[score].of_disagreement else label
+
+
+def reliability_curves(rows: Mapping[str, Points]) -> pd.DataFrame:
+    """Return `row,metric,expected,observed,points`, a line for each bin of each row's test set."""
+    bins = {row: reliability_bins(points) for row, points in rows.items()}
+    filled = {row: frame for row, frame in bins.items() if len(frame)}
+    return pd.concat(filled or bins, names=["row"]).reset_index("row").reset_index(drop=True)
+
+
+def reliability_figure(curves: pd.DataFrame) -> Figure:
+    """Draw `reliability_curves`: a panel for each regime, with a line for each variant."""
+    if curves.empty:
+        figure, grid = new_figure(row_inches=0.4)
+        grid[0, 0].set_axis_off()
+        figure.text(0.5, 0.5, "No row has probabilities.", ha="center", va="center")
+        return figure
+    groups = list(group_rows(curves["row"].unique()).values())
+    across = min(len(groups), PANELS_ACROSS)
+    down = math.ceil(len(groups) / across)
+    figure, grid = new_figure(down, across, row_inches=1.9 if across > 2 else 2.4)
+    for axes, group in zip(grid.flat, groups, strict=False):
+        reliability(curves[curves["row"].isin(group.values())], axes).legend(
+            loc="lower right", fontsize=6, handlelength=1.8, labelspacing=0.2, borderaxespad=0
+        )
+    for unused in grid.flat[len(groups) :]:
+        unused.remove()
+    return figure
