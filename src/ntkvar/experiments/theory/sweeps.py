@@ -98,10 +98,11 @@ def write_trained_gap(run: Run[TrainedGap]) -> None:
 
 def draw_sweep(outputs: Outputs, quantity: Quantity) -> None:
     """Draw Figure 5 or 6 from `<name>.csv`."""
-    save_panels(outputs, lambda values: _figure(values, quantity))
+    save_panels(outputs, lambda values: sweep_figure(values, quantity))
 
 
-def _figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
+def sweep_figure(values: pd.DataFrame, quantity: Quantity) -> Figure:
+    """Draw a panel for each model, with a line for each depth."""
     panels = values.groupby("panel", sort=False)
     figure, (row,) = new_figure(1, len(panels))
     for axes, (title, panel) in zip(row, panels, strict=True):
