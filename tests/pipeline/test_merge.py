@@ -456,6 +456,15 @@ def test_a_row_of_the_paper_is_not_overwritten_by_another_seeds(runs, tmp_path):
     assert contents(out) == contents(runs[0])
 
 
+def test_a_row_of_the_paper_is_not_overwritten_by_another_that_is_no_nearer(tmp_path):
+    out, other = (
+        table(tmp_path / name, rows="lin", changes={"repeats": 1, "model": {"activation": name}})
+        for name in ("tanh", "relu")
+    )
+    with pytest.raises(InputError, match=r"table5 lin in .* differs in model.activation\."):
+        merge_folders(out, [out, other])
+
+
 def test_more_repeats_of_a_users_row_replace_fewer(own, tmp_path):
     out = shutil.copytree(own, tmp_path / "out")
     more = table(tmp_path / "more", "mine", OWN | {"repeats": 2}, rows="sgd-c")
@@ -478,6 +487,18 @@ def test_a_run_of_some_rows_keeps_the_others(own, tmp_path, keep_rows):
         assert "sgd-c: From a separate run, with seed 4." in (out / "mine.md").read_text()
     else:
         assert contents(out) == contents(new)
+
+
+def test_measuring_the_shortcuts_of_some_rows_keeps_those_of_others(tmp_path):
+    config = load_config({"scale": "paper", "rows": "gd"})
+    for row in ("sgd", "gd"):
+        (folder := tmp_path / row).mkdir()
+        text = f"table,row,column,shortcut,effect\ntable6,{row},kmnist,step_factor 8,0.001\n"
+        (folder / "shortcuts.csv").write_text(text)
+        Record(name="shortcuts", title="", caption="", setting=None).save(folder / "shortcuts.json")
+        sign(folder, "shortcuts", config, {})
+    update_experiment(tmp_path / "sgd", tmp_path / "gd", "shortcuts", config, keep_rows=True)
+    assert list(read_csv(tmp_path / "sgd/shortcuts.csv")["row"]) == ["sgd", "gd"]
 
 
 def test_a_run_removes_the_files_that_its_table_no_longer_has_and_no_others(own, tmp_path):

@@ -176,6 +176,18 @@ def test_without_tex_all_else_is_written(run_folder, tmp_path, path_of, caplog, 
     assert {path.suffix for path in folder.glob("appendix.*")} == {".html", ".tex"}
 
 
+def test_without_tex_a_pdf_stays_while_it_shows_the_same(run_folder, tmp_path, path_of):
+    path_of(tmp_path)
+    folder = run_folder()
+    assert page(folder) == 0
+    (folder / "appendix.pdf").write_text("typeset elsewhere")
+    assert page(folder) == 0
+    assert (folder / "appendix.pdf").read_text() == "typeset elsewhere"
+    add_figure(folder, "figure4", "paper")
+    assert page(folder) == 0
+    assert not (folder / "appendix.pdf").exists()
+
+
 @pytest.mark.parametrize("file", ["figure4.pdf", "figure4.png"])
 def test_a_truncated_figure_is_an_error_that_names_it(tmp_path, capsys, file):
     add_figure(tmp_path, "figure4", "paper")

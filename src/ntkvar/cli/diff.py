@@ -34,13 +34,15 @@ def run(arguments: argparse.Namespace) -> int:
 def _against_paper(folder: Path, in_full: bool) -> int:
     from ntkvar.report.comparison import COUNTING, compare
     from ntkvar.report.overview import statuses
-    from ntkvar.results.folder import load_records
+    from ntkvar.results.folder import load_records, read_failures
 
     records = load_records(folder)
     comparison = compare(folder, records)
     for status in statuses(folder, records, comparison):
         line = f"{status.title + ':':<9} {status.ran} {status.agreement}"
         print(textwrap.fill(line, LINE_WIDTH, subsequent_indent=" " * 10))
+    for name, error in read_failures(folder).items():
+        print(f"\nThe last run of {name} failed, so any result of it here is older: {error}")
     counts = comparison["counted_as"].isin(COUNTING)
     outside = comparison["verdict"] == "outside"
     listed = {"at the paper's settings or at full size": comparison[outside & counts]}

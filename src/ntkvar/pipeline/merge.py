@@ -82,7 +82,7 @@ def update_experiment(folder: Path, new: Path, name: str, config: Config, keep_r
     With `keep_rows`, the rows that the table in `folder` has and the new one lacks stay.
     """
     fresh = Source(new, Record.load(new / f"{name}.json"), config.paper.get(name))
-    keep_rows = keep_rows and bool(fresh.model and fresh.model.row_names())
+    keep_rows = keep_rows and (name == SHORTCUTS or bool(fresh.model and fresh.model.row_names()))
     old, replaced = None, []
     # Damaged files do not stop a run that replaces all of them.
     with nullcontext() if keep_rows else suppress(DataError):
@@ -155,12 +155,13 @@ def _leave_out(offers: dict[str, dict[str, list[Piece]]], entries: Iterable[str]
 def _refuse_loss(taken: Piece, in_target: Iterable[Piece]) -> None:
     """Keep a result from being overwritten by one that answers another question.
 
-    One of the paper's gives way to a run that is nearer to the paper, but not to another seed's.
+    One of the paper's is replaced by a run that is nearer to the paper, or by the same run again.
     """
     for piece in in_target:
         keys = differing_keys([piece, taken])
-        if taken.source.paper:
-            is_lost = "seed" in keys and taken.rank() == piece.rank()
+        if not piece.is_users:
+            notes = {other.departure.note for other in (piece, taken) if other.departure}
+            is_lost = ("seed" in keys or len(notes) > 1) and taken.rank() == piece.rank()
         elif piece.conditions and taken.conditions:
             is_lost = bool(keys)
         else:
@@ -244,7 +245,8 @@ def _mixture_notes(pieces: Pieces) -> Iterator[Note]:
     if len({piece.run_key for piece in pieces.values()}) == 1 or first.record.name == SHORTCUTS:
         return
     # Each of the paper's rows has a note on its other settings already.
-    keys = [key for key in differing_keys(pieces.values()) if key == "seed" or not first.paper]
+    is_users = any(piece.is_users for piece in pieces.values())
+    keys = [key for key in differing_keys(pieces.values()) if key == "seed" or is_users]
     for part, piece in pieces.items():
         if not piece.conditions:
             yield Note("unknown_settings", part)

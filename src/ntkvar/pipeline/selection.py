@@ -120,10 +120,20 @@ class Piece:
         if not self.experiment:
             return {}
         settings = self.experiment.parts().get(self.part) or self.experiment.model_dump()
-        checksums = {split: used.get("checksums") for split, used in self.origin.data.items()}
+        data = {
+            split: [used.get("checksums"), used.get("settings")]
+            for split, used in self.origin.data.items()
+        }
         code = sorted({f"{unit.get('code')} {unit.get('model')}" for unit in self.origin.units})
-        hashes = {"data files": fingerprint(checksums)[:6], "code": fingerprint(code)[:6]}
+        hashes = {"data files": fingerprint(data)[:6], "code": fingerprint(code)[:6]}
         return dict(_flatten(to_jsonable_python(settings))) | {"seed": self.origin.seed} | hashes
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is a user's own experiment, or the paper's with a user's data or model."""
+        own_data = any("settings" in used for used in self.origin.data.values())
+        own_model = any("model" in unit for unit in self.origin.units)
+        return own_data or own_model or not self.source.paper
 
     @cached_property
     def departure(self) -> Departure | None:
@@ -208,7 +218,7 @@ def _parse(settings: Mapping[str, Any] | None) -> Experiment | None:
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and key != "arguments":  # a user's keys may have any name
             yield from _flatten(value, f"{prefix}{key}.")
         elif key not in _NOT_COMPARED:
             yield prefix + key, value

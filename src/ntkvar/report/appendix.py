@@ -1,7 +1,9 @@
 """The files that gather a whole output folder: the comparison, the claims, the page and the PDF."""
 
 import base64
+import filecmp
 import io
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,7 +90,8 @@ def write_appendix(
     """Write `REPORT_FILES` from the outputs in `folder`, all or none. Return those to open.
 
     `failures` has the error of each experiment that failed; None keeps those of the last run.
-    If only TeX fails, the rest is written, the old PDF is deleted, and TypesetError is raised.
+    If only TeX fails, the rest is written and TypesetError is raised. Without a new PDF, the old
+    one stays only if it shows the same.
     """
     records = load_records(folder)
     failures = read_failures(folder) if failures is None else failures
@@ -123,9 +126,18 @@ def write_appendix(
                 typeset(scratch / "appendix.tex", [*figures, scratch / "comparison.pdf"])
             except TypesetError as error:
                 tex_error = error
+        _keep_matching_pdf(folder, scratch)
     if tex_error:
         raise tex_error
     return [path for name in ("appendix.html", "appendix.pdf") if (path := folder / name).exists()]
+
+
+def _keep_matching_pdf(old: Path, new: Path) -> None:
+    """Carry over the old PDF if no new one was made, and the text and the figures are unchanged."""
+    sources, pdf = ["appendix.html", "appendix.tex"], "appendix.pdf"
+    is_unchanged = filecmp.cmpfiles(old, new, sources, shallow=False)[0] == sources
+    if is_unchanged and (old / pdf).is_file() and not (new / pdf).exists():
+        shutil.copyfile(old / pdf, new / pdf)
 
 
 def _context(
