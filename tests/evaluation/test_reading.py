@@ -124,3 +124,15 @@ def test_an_ensemble_knows_its_task_and_that_its_model_normalises():
     assert "energy" not in set(frame["score"])
     with pytest.raises(InputError, match="task is classification, not regression"):
         evaluate_ensemble(ensemble, x, LABELS, task="regression")
+
+
+def test_saturated_probabilities_may_round_above_one_and_their_logarithms_to_minus_infinity():
+    saturated = softmax(1000 * LOGITS, axis=2)
+    logarithms = torch.from_numpy(saturated).log()
+    assert logarithms.isneginf().any()
+    expected, *others = (
+        evaluate_predictions(outputs, LABELS).query("metric != 'accuracy'")["value"]
+        for outputs in (saturated, saturated * (1 + 1e-7), logarithms)
+    )
+    for found in others:
+        np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from ntkvar.errors import InputError
+from ntkvar.evaluation.reading import SUM_TOLERANCE
 
 _SHAPE = "(members, points, outputs)"
+LOG_OF_TINY = np.log(np.finfo(float).tiny)
 
 
 def as_outputs(outputs: Any, what: str, first: int = 0) -> np.ndarray:
@@ -31,6 +33,8 @@ def as_outputs(outputs: Any, what: str, first: int = 0) -> np.ndarray:
             f"{what} has the shape {array.shape}, and should be {_SHAPE}. "
             "Give a single member or a single output an axis of length 1."
         )
+    if array.min() == -np.inf and _are_log_probabilities(array):
+        array = np.where(np.isneginf(array), LOG_OF_TINY, array)
     for index, member in enumerate(array):
         _check_finite(member, f"Member {index} of {what}", first)
     return array
@@ -99,6 +103,10 @@ def as_array(values: Any) -> np.ndarray:
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
     array = np.asarray(values)
     return np.array(array.tolist()) if array.dtype == object else array  # as of nullable columns
+
+
+def _are_log_probabilities(outputs: np.ndarray) -> bool:
+    return outputs.max() <= 0 and np.abs(np.exp(outputs).sum(axis=-1) - 1).max() < SUM_TOLERANCE
 
 
 def _as_numbers(values: Any, what: str) -> np.ndarray:

@@ -14,6 +14,8 @@ OutputType = Literal["logits", "probabilities", "log_probabilities", "raw"]
 
 # How far from 1 a row of probabilities may sum, as in bfloat16 or when rounded for a file.
 SUM_TOLERANCE = 0.02
+# How far above 1 a probability may lie, as after averaging in float32.
+ROUNDING = 1e-6
 # The points that show what the outputs are, spread evenly over a set.
 SAMPLED_POINTS = 256
 
@@ -62,7 +64,8 @@ class Reading:
         """Refuse a set of outputs that are of another type."""
         if self.output_type in ("probabilities", "log_probabilities"):
             is_log = self.output_type == "log_probabilities"
-            in_range = outputs.max() <= (0 if is_log else 1) and (is_log or outputs.min() >= 0)
+            excess = float(outputs.max()) - (0 if is_log else 1)
+            in_range = excess <= ROUNDING and (is_log or outputs.min() >= 0)
             sum_to_one = outputs.shape[-1] == 1 or _normalised(outputs) == {self.output_type}
             if not (in_range and sum_to_one):
                 raise InputError(
@@ -136,7 +139,7 @@ def _normalised(outputs: np.ndarray) -> set[OutputType | None]:
         rows = member[:: max(1, len(member) // SAMPLED_POINTS)].astype(float)
         if rows.min() >= 0 and np.abs(rows.sum(axis=1) - 1).max() < SUM_TOLERANCE:
             return "probabilities"
-        if rows.max() <= 0 and np.abs(logsumexp(rows, axis=1)).max() < SUM_TOLERANCE:
+        if rows.max() <= ROUNDING and np.abs(logsumexp(rows, axis=1)).max() < SUM_TOLERANCE:
             return "log_probabilities"
         return None
 
