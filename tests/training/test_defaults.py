@@ -141,3 +141,27 @@ def test_probabilities_are_calibrated_under_the_default_loss(load, points):
     probabilities = ensemble.predict_proba(x[test])
     assert probabilities.max(axis=1).mean() == pytest.approx(found["accuracy"] / 100, abs=0.06)
     assert found["nll"] == pytest.approx(log_loss(y[test], probabilities), rel=1e-4)
+
+
+def test_a_large_constant_column_does_not_swamp_the_others():
+    y = np.c_[X[:, 0], np.full(60, 1e6)]
+    predictions = Ensemble(mlp(2, 2), size=2).fit(X, y).predict(X)
+    np.testing.assert_allclose(predictions, y, rtol=0, atol=0.25)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(2.0**80, 0), (2.0**-80, 0), (1, 2.0**18)])
+def test_extreme_float32_targets_keep_their_variance(scale, shift):
+    y = np.round(32 * Y) / 32  # which float32 holds exactly after the shift
+    plain, moved = (
+        Ensemble(mlp(2, 2), size=2, epochs=30).fit(X, given.astype(np.float32)).predict_variance(X)
+        for given in (y, y * scale + shift)
+    )
+    np.testing.assert_allclose(moved / scale**2, plain, rtol=0.01)
+
+
+def test_labels_that_are_bytes_are_saved_as_strings(tmp_path):
+    y = np.where(X[:, 0] > 0, b"right", b"left")
+    Ensemble(mlp(2, 2), size=2).fit(X, y).save(tmp_path / "saved.npz")
+    loaded = Ensemble.load(tmp_path / "saved.npz", mlp(2, 2))
+    assert loaded.classes.tolist() == ["left", "right"]
+    assert evaluate_ensemble(loaded, X, y)["value"][0] > 95

@@ -18,6 +18,8 @@ from ntkvar.errors import InputError
 STOP_SHARE, STOP_SHARE_OF_LABELS = 0.01, 0.1
 # A fit must take this share off the best constant's loss, so that rounding does not decide.
 LEAST_GAIN = 0.01
+# float32 holds the members' variance up to a scale of 10^±this, and a shift of this many scales.
+FLOAT32_DECADES, FLOAT32_SHIFT = 12, 1e3
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,23 @@ class TargetScaling:
     shift: list[float]
     scale: list[float]
     double: bool = True
-    """Whether the targets came with more digits than float32, which predictions then keep."""
+    """Whether predictions are float64, and not of the model's type."""
 
     @classmethod
     def of(cls, targets: Tensor, double: bool = True) -> Self:
-        """Take the mean and deviation of `(points, outputs)`. A constant column stays as it is."""
+        """Take the mean and deviation of `(points, outputs)`. A constant column is not scaled.
+
+        It is centred only if it would swamp standardised columns beside it. Predictions are float64
+        if `double`, or if float32 would lose their variance.
+        """
         least, most = targets.aminmax(dim=0)
         varies = least < most
         span = torch.where(varies, most - least, 1)  # so that no square overflows or vanishes
         scale = span * ((targets - least) / span).std(dim=0, correction=0)
-        shift = torch.where(varies, targets.mean(dim=0), 0)
-        return cls(shift.tolist(), torch.where(varies, scale, 1).tolist(), double)
+        scale, mean = torch.where(varies, scale, 1), targets.mean(dim=0)
+        shift = torch.where(varies | (varies.any() & (mean.abs() > 1)), mean, 0)
+        is_extreme = (scale.log10().abs() > FLOAT32_DECADES) | (shift.abs() > FLOAT32_SHIFT * scale)
+        return cls(shift.tolist(), scale.tolist(), double or bool(is_extreme.any()))
 
     def standardise(self, targets: Tensor) -> Tensor:
         """Return float64 `(..., outputs)` values in the units that are trained on."""
@@ -105,7 +113,7 @@ def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each label's place in `classes`, or refuse one that is not there."""
     places = {label: place for place, label in enumerate(classes.tolist())}
     try:
-        return np.array([places[label] for label in labels.tolist()], np.int64)
+        return np.array([places[label] for label in _decoded(labels).tolist()], np.int64)
     except KeyError as error:
         raise InputError(
             f"y has the label {error}, which is out of range: the ensemble has "
@@ -175,7 +183,13 @@ def _as_rows(y: Any, n_points: int) -> np.ndarray:
         values = as_array(values, "y") if is_table else _without_objects(values)
     if values.dtype.kind in "biuf":
         as_tensor(values, "y")
-    return values.reshape(n_points, -1)
+    return _decoded(values).reshape(n_points, -1)
+
+
+def _decoded(labels: np.ndarray) -> np.ndarray:
+    """Return labels that are bytes, as from an HDF5 file, as strings."""
+    is_bytes = labels.dtype.kind == "S"
+    return np.char.decode(labels, "utf-8", "backslashreplace") if is_bytes else labels
 
 
 def _real_targets(values: np.ndarray, n_outputs: int, training: Training) -> Tensor:
