@@ -10,7 +10,8 @@ from torch import nn
 from torch.utils import data
 
 from ntkvar import Ensemble, decompose_variance, empirical_ntk
-from ntkvar.adapters.calling import as_examples, as_inputs, outputs, stream
+from ntkvar.adapters.calling import as_inputs, outputs, stream
+from ntkvar.adapters.examples import read_examples
 from ntkvar.adapters.inputs import with_columns
 from ntkvar.errors import InputError
 from tests import user_models
@@ -87,7 +88,8 @@ def records():
 @pytest.mark.parametrize("source", LOADERS.values(), ids=LOADERS)
 def test_a_loader_gives_each_point_once_and_in_order(source):
     model = user_models.mlp()
-    x, y = as_examples(source, None, model)
+    x, y, redraw = read_examples(source, model, 0, with_targets=True)
+    assert redraw is None
     streamed = torch.cat([batch for batch, _ in stream(source, model)])
     assert torch.equal(x, X)
     assert torch.equal(streamed, X)
@@ -223,4 +225,4 @@ def test_bad_inputs_are_named(x, message):
 def test_missing_targets_are_named():
     for x in (X, data.TensorDataset(X)):
         with pytest.raises(InputError, match="target"):
-            as_examples(x, None, user_models.mlp())
+            read_examples(x, user_models.mlp(), 0, with_targets=True)

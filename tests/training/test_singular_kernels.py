@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 from ntkvar import Ensemble, decompose_variance
-from ntkvar.errors import ResultWarning
+from ntkvar.config.training import Training
+from ntkvar.errors import NumericalError, ResultWarning
+from ntkvar.variance.sampling import Sampler
 from tests.twins import normal
 
 X, QUERIES = normal(30, 8).numpy(), normal(10, 8, seed=1).numpy()
@@ -37,3 +40,17 @@ def test_copied_points_and_a_ridge_are_no_cause_for_a_warning(ridge):
     fits = solved(x, y, ridge=ridge).fits
     assert all(fit.converged and (fit.jitter or ridge) for fit in fits)
     decompose_variance(make_model, x, y, QUERIES, 3, ridge=ridge)
+
+
+def test_the_papers_terms_turn_to_float64_where_rounding_decides_and_else_are_refused():
+    def terms(make_model):
+        options = {"seed": 0, "device": torch.device("cpu"), "memory_mb": 64}
+        x, queries = (np.float32(points / 100) for points in (X, QUERIES))
+        return Sampler(make_model, x, queries, **options).decompose(Y, 3, Training())
+
+    def smooth():
+        return nn.Sequential(nn.Linear(8, 128), nn.Tanh(), nn.Linear(128, 1))
+
+    torch.testing.assert_close(terms(smooth).shares, terms(lambda: smooth().double()).shares)
+    with pytest.raises(NumericalError, match="Set a ridge"):
+        terms(lambda: nn.Linear(8, 1))

@@ -67,15 +67,6 @@ def as_training_inputs(x: Any, model: nn.Module, name: str = "x") -> Inputs:
     return inputs
 
 
-def as_examples(x: Any, y: Any, model: nn.Module, name: str = "x") -> tuple[Inputs, Any]:
-    """Return the training inputs, and `y` or else the targets that a data set's items hold."""
-    if y is None:
-        if not is_loader(x):
-            raise InputError(f"The targets are missing, and {name} is no Dataset or DataLoader.")
-        x, y = read_all(x, model, name, with_targets=True)
-    return as_training_inputs(x, model, name), y
-
-
 def stream(
     x: Any, model: nn.Module, name: str = "x", *, with_targets: bool = False
 ) -> Iterator[tuple[Inputs, Any]]:

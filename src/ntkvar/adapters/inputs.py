@@ -182,10 +182,15 @@ def point_shapes(x: Inputs) -> Shapes:
     return tuple(tuple(tensor.shape[1:]) for tensor in tensors_of(x))
 
 
+def with_tensors(x: Inputs, tensors: Sequence[Tensor]) -> Inputs:
+    """Return other `tensors` as inputs of the same form as `x`."""
+    return Bundle(list(tensors), x.call) if isinstance(x, Bundle) else tensors[0]
+
+
 def joined(first: Inputs, second: Inputs) -> Inputs:
     """Return the points of both, which have the same shapes."""
     tensors = list(map(torch.cat, zip(tensors_of(first), tensors_of(second), strict=True)))
-    return Bundle(tensors, first.call) if isinstance(first, Bundle) else tensors[0]
+    return with_tensors(first, tensors)
 
 
 def describe(x: Inputs) -> str:

@@ -1,7 +1,7 @@
 """The batches of each epoch, drawn from named streams and cut on the data's own device."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ntkvar.adapters.inputs import Inputs, describe
+from ntkvar.adapters.inputs import Inputs, describe, tensors_of, with_tensors
 from ntkvar.errors import InputError
 from ntkvar.seeds import derive_seed
 
@@ -29,6 +29,8 @@ class Batches:
     """None means all points in their own order."""
     augment: bool
     seed: int
+    redraw: Callable[[int], Inputs] | None = None
+    """Gives each epoch inputs of its own, for a data set with a random transform."""
 
     def __post_init__(self) -> None:
         if self.augment and getattr(self.x, "ndim", None) != 4:
@@ -50,11 +52,14 @@ class Batches:
         return torch.randperm(len(self.x), generator=self._generator("order", epoch))
 
     def draws(self, epoch: int) -> list[Draw]:
-        """Return what is random in each batch: nothing, its rows, or those with crops and flips."""
-        if self.per_epoch == 1 and not self.augment:
+        """Return what is random in each batch: its rows, redrawn inputs, and crops and flips."""
+        if self.per_epoch == 1 and not (self.augment or self.redraw):
             return [()]
         order = self.order(epoch)
         parts = [order]
+        if self.redraw:
+            redrawn = self.redraw(derive_seed(self.seed, "transform", epoch))
+            parts += tensors_of(redrawn[order.to(redrawn.device)])
         if self.augment:
             n, generator = len(order), self._generator("augmentation", epoch)
             parts.append(torch.randint(2 * PADDING + 1, (n, 2), generator=generator)[order])
@@ -66,8 +71,9 @@ class Batches:
         """Return the rows and the inputs of one batch."""
         if not draw:
             return slice(None), self.x
-        rows, *augmentation = draw
-        return rows, crop_and_flip(self.x[rows], *augmentation) if augmentation else self.x[rows]
+        rows, *parts = draw
+        x: Any = with_tensors(self.x, parts) if self.redraw else self.x[rows]
+        return rows, crop_and_flip(x, *parts[-2:]) if self.augment else x
 
     def _generator(self, stream: str, epoch: int) -> torch.Generator:
         # On the CPU whatever the device, so that a GPU run sees the same batches.
@@ -76,7 +82,8 @@ class Batches:
 
 def send(values: Tensor, device: torch.device) -> Tensor:
     """Copy to `device` without waiting for the steps that it has yet to take."""
-    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
+    is_there = values.device.type == device.type
+    return values if is_there else values.pin_memory().to(device, non_blocking=True)
 
 
 def crop_and_flip(images: Tensor, corners: Tensor, flips: Tensor) -> Tensor:

@@ -150,7 +150,8 @@ class Ensemble:
     def fit(self, x: Any, y: Any = None) -> Self:
         """Train on inputs `(n, ...)` and on labels `(n,)` or real targets `(n, C)`.
 
-        Without `y`, the items of a data set hold the targets. It is read once, into memory.
+        Without `y`, the items of a data set hold the targets. It is held in memory, and read again
+        for each epoch if it has a random transform.
 
         Raises:
             InputError: if the model is no fixed function of one input.
@@ -221,7 +222,10 @@ class Ensemble:
         """
         self._fitted_members()
         if not self.is_classifier:
-            raise InputError("predict_proba needs classes, and the ensemble fitted real targets.")
+            raise InputError(
+                "predict_proba needs classes, and the ensemble fitted real targets. Fit it to one "
+                "integer or string label a point."
+            )
         if not self.has_probabilities:
             warnings.warn(
                 "This ensemble was saved without temperatures, so its probabilities only rank the "

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ntkvar.adapters.calling import as_examples, chunk_points, plain_autograd
+from ntkvar.adapters.calling import chunk_points, plain_autograd
 from ntkvar.adapters.check import check_model, check_training
 from ntkvar.adapters.draws import draw_model, freeze_statistics
+from ntkvar.adapters.examples import NEEDS_FIXED_INPUTS, read_examples
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Inputs
@@ -113,7 +114,8 @@ class MemberTrainer:
         shared = draw_model(make_model, seed, *SHARED).to(device)
         require_random_factory(make_model)
         self.x: Any  # a tensor for an array, and a Bundle for a dict or tuple
-        self.x, self.y = as_examples(x, y, shared)
+        self.x, held, self.redraw = read_examples(x, shared, seed, with_targets=y is None)
+        self.y = held if y is None else y
         check_model(freeze_statistics(shared, self.x), self.x)
         self.shared = Linearisation(shared, self.x, memory_mb)
         self._chunk = chunk_points(shared, self.x, memory_mb)
@@ -166,7 +168,7 @@ class MemberTrainer:
         sizes = {training: self._stack_size(regime, training) for training in trainings}
 
         def block_of(one: MemberRequest) -> Hashable:
-            if _needs_no_steps(regime, one.training):
+            if self._needs_no_steps(regime, one.training):
                 return one.member // LINEARISED_BLOCK
             line = one.cell and (one.member, one.cell[1])
             return one.variant, one.slot // sizes[one.training], one.training, line
@@ -184,13 +186,15 @@ class MemberTrainer:
         training = block[0].training
         if training.converged and regime != "lin":
             raise InputError(f"converged is for the regime lin, not {regime}.")
+        if training.converged and self.redraw:
+            raise InputError(NEEDS_FIXED_INPUTS)
         if "lin" in regime:
             require_linearisation(self.shared.model, self.x)
         elif training not in self._checked:
             check_training(self.shared.model, self.x)
             require_reachable(self.shared.model, self.x, self.targets(training), training)
             self._checked.add(training)
-        if _needs_no_steps(regime, training):
+        if self._needs_no_steps(regime, training):
             return self._without_steps(block)
         plans = {one: self._plan(one, regime) for one in block}
         first = plans[block[0]]
@@ -245,7 +249,9 @@ class MemberTrainer:
             training = training.model_copy(update={"stop_loss": stop_loss})
         batch_size = training.batch_size if "sgd" in regime else None
         batch_seed = derive_seed(self._seed, "batches", index, *(cell or ()))
-        batches = Batches(self.x, batch_size, training.augment, batch_seed)
+        batches = Batches(self.x, batch_size, training.augment, batch_seed, self.redraw)
+        if self.redraw:  # The shortcuts for fixed inputs are ruled out, as under `augment`.
+            training = training.model_copy(update={"augment": True})
         # A kernel's right-hand side keeps the full precision, as the kernel does.
         precision = "float32" if "lin" in regime else training.precision
         offset = self._offset(list(fixed), training.augment, precision)
@@ -294,6 +300,10 @@ class MemberTrainer:
 
     def _start(self, one: MemberRequest) -> Linearisation:
         return self._linearised(recipe(one.variant, one.member).start)
+
+    def _needs_no_steps(self, regime: Regime, training: Training) -> bool:
+        is_solvable = training.converged or training.is_polynomial
+        return regime == "lin" and is_solvable and not self.redraw
 
     def _stack_size(self, regime: Regime, training: Training) -> int:
         if "lin" in regime:
@@ -387,7 +397,3 @@ class MemberTrainer:
             return lambda x, rows: evaluate(fixed, x, self._chunk, precision)
         on_training_set = evaluate(fixed, self.x, self._chunk, precision)
         return lambda x, rows: on_training_set[rows]
-
-
-def _needs_no_steps(regime: Regime, training: Training) -> bool:
-    return regime == "lin" and (training.converged or training.is_polynomial)

@@ -67,7 +67,8 @@ def train_design(
 
 def _training_is_random(trainer: MemberTrainer, regime: Regime, training: Training) -> bool:
     """Whether two members with the same function and starting weights can end up apart."""
-    if training.augment or ("sgd" in regime and training.batch_size < len(trainer.x)):
+    has_batches = "sgd" in regime and training.batch_size < len(trainer.x)
+    if has_batches or training.augment or trainer.redraw:
         return True
     return "lin" not in regime and _draws_random_numbers(trainer.shared.model, trainer.x[:2])
 

@@ -1,6 +1,5 @@
 """Drawing the networks whose kernels and initial functions the decomposition averages."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,7 +13,6 @@ from torch import Tensor, nn
 from ntkvar.adapters.calling import (
     MEGABYTE,
     as_inputs,
-    as_training_inputs,
     chunk_points,
     count_outputs,
     plain_autograd,
@@ -23,6 +21,7 @@ from ntkvar.adapters.calling import (
 )
 from ntkvar.adapters.check import check_model
 from ntkvar.adapters.draws import draw_model, freeze_statistics
+from ntkvar.adapters.examples import NEEDS_FIXED_INPUTS, read_examples
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.inputs import (
     Bundle,
@@ -33,9 +32,8 @@ from ntkvar.adapters.inputs import (
     tensors_of,
     with_columns,
 )
-from ntkvar.adapters.loaders import is_loader, read_all
 from ntkvar.config.training import Training
-from ntkvar.errors import NEARLY_SINGULAR, InputError, NumericalError, ResultWarning
+from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import track
@@ -83,11 +81,11 @@ class Sampler:
         self._make_model, self._seed, self._memory_mb = make_model, seed, memory_mb
         example = draw_model(make_model, seed, "example").to(device)
         require_random_factory(make_model)
-        self._y, columns = None, column_names(x_train)
-        if is_loader(x_train):
-            x_train, self._y = read_all(x_train, example, "x_train", with_targets=False)
-        self._x_train = train = as_training_inputs(x_train, example, "x_train")
-        test = as_inputs(with_columns(x_test, columns, "x_test"), example, "x_test")
+        train, self._y, redraw = read_examples(x_train, example, seed, "x_train")
+        if redraw:
+            raise InputError(NEEDS_FIXED_INPUTS)
+        self._x_train = train
+        test = as_inputs(with_columns(x_test, column_names(x_train), "x_test"), example, "x_test")
         if point_shapes(test) == point_shapes(train):
             self._sets = [joined(train, test)]
         elif isinstance(train, Bundle):  # such as sentences padded to two lengths
@@ -113,11 +111,13 @@ class Sampler:
         one. Without `y`, the training set's items hold the targets.
         """
         targets, scale = self._targets(y, objective)
-        means, draws = self._first_pass(size, _KERNEL_COPIES)
-        terms = self._split(draws, means, targets, objective)
-        if _is_doubtful(terms, targets):
-            warnings.warn(NEARLY_SINGULAR, ResultWarning, stacklevel=3)
-        return self._by_point(terms, scale)
+        while True:
+            means, draws = self._first_pass(size, _KERNEL_COPIES)
+            terms = self._split(draws, means, targets, objective)
+            if not _is_doubtful(terms, targets):
+                return self._by_point(terms, scale)
+            self._switch_to_float64()
+            del means, draws
 
     @plain_autograd()
     def shares(
@@ -135,8 +135,7 @@ class Sampler:
             terms = self._split(draws, means, targets, objective, exact.add)
             if not _is_doubtful(terms, targets):
                 break
-            if not self._switch_to_float64():
-                raise NumericalError(_NO_LIMIT)
+            self._switch_to_float64()
             del means, draws, exact
         by_kernel = self._sum_outputs(exact.by_kernel())
         by_function = self._function_influence(exact, size)
@@ -175,10 +174,10 @@ class Sampler:
         models = [self._network("heads", index) for index in range(_HEADS_COMPARED)]
         return is_independent(head, models, self._x_train[:_POINTS_COMPARED], self._chunk)
 
-    def _switch_to_float64(self) -> bool:
-        """Draw float64 networks from now on. False if they are already, or fail in that type."""
+    def _switch_to_float64(self) -> None:
+        """Draw float64 networks from now on, or refuse if they are already or fail in that type."""
         if self._dtype == torch.float64:
-            return False
+            raise NumericalError(_NO_LIMIT)
         self._in_float64, self._dtype = True, torch.float64
         example = draw_model(self._make_model, self._seed, "example").to(self._device).double()
         self._x_train = as_inputs(self._x_train, example)
@@ -186,8 +185,7 @@ class Sampler:
         try:
             count_outputs(example, self._x_train)
         except InputError:
-            return False
-        return True
+            raise NumericalError(_NO_LIMIT) from None
 
     def _network(self, *names: str | int) -> nn.Module:
         model = draw_model(self._make_model, self._seed, "decomposition", *names).to(self._device)
