@@ -16,8 +16,8 @@ from benchmarks.sides import Machine, Workers
 from benchmarks.table import COLUMNS, as_markdown, duration, ratio_lines
 from ntkvar.config.base import suggest
 from ntkvar.errors import InputError, NtkvarError
+from ntkvar.pipeline.resources import count_gpus
 from ntkvar.results.frames import read_csv, write_csv
-from ntkvar.runtime.machine import count_gpus
 
 GROWTH = "growth"
 

@@ -2,7 +2,7 @@
 # docs/running.md shows how to set the partition, the account and the GPU model.
 __use_yte__: true
 __definitions__:
-  - from ntkvar.pipeline.slurm import status_command
+  - from ntkvar.pipeline.resources import status_command
 
 executor: slurm
 jobs: 100

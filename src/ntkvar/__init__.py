@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ntkvar import plot as plot
     from ntkvar.evaluation.ensemble import evaluate_ensemble
     from ntkvar.evaluation.predictions import evaluate_predictions
-    from ntkvar.experiments.ensembles.trained import load_ensemble
+    from ntkvar.experiments.ensembles.weights import load_ensemble
     from ntkvar.kernels.empirical import empirical_ntk
     from ntkvar.pnc.regressor import PNCRegressor
     from ntkvar.training.ensemble import Ensemble
@@ -32,7 +32,7 @@ _HOMES = {
     "empirical_ntk": "ntkvar.kernels.empirical",
     "evaluate_ensemble": "ntkvar.evaluation.ensemble",
     "evaluate_predictions": "ntkvar.evaluation.predictions",
-    "load_ensemble": "ntkvar.experiments.ensembles.trained",
+    "load_ensemble": "ntkvar.experiments.ensembles.weights",
     "make_member": "ntkvar.training.member_module",
 }
 

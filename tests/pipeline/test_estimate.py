@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from ntkvar.experiments.registry import KINDS
-from ntkvar.pipeline.estimate import hours_of, job_cost, job_limits
-from ntkvar.pipeline.estimate_table import Estimate, as_text
+from ntkvar.pipeline.estimate import Estimate, as_text
 from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.resources import hours_of, job_cost, job_limits
 from ntkvar.runtime.cost import Cost
 
 MEASURED_RATE = 1.3e11
@@ -91,7 +91,7 @@ def test_larger_steps_and_skipped_sets_cost_less():
 def test_hours_need_no_torch():
     program = """
 import sys
-from ntkvar.pipeline.estimate import hours_of
+from ntkvar.pipeline.resources import hours_of
 from ntkvar.pipeline.load import load_config
 config = load_config({"scale": "paper"})
 for name in config.appendix:

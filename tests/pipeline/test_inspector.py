@@ -8,7 +8,7 @@ from ntkvar.adapters.factory import model_factory
 from ntkvar.config.data import DataSettings
 from ntkvar.config.training import ModelSettings
 from ntkvar.errors import DataError, InputError
-from ntkvar.pipeline.inspector import Inspector, trace_layers
+from ntkvar.pipeline.estimate import MeasuredCatalogue, trace_layers
 from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.sizes import LAYERS, Layer
 
@@ -27,7 +27,7 @@ class Recurrent(nn.Module):
 
 def inspector(monkeypatch, **source):
     monkeypatch.setattr("sys.path", sys.path[:])
-    return Inspector(load_config({"datasets": {"mine": source}}))
+    return MeasuredCatalogue(load_config({"datasets": {"mine": source}}))
 
 
 @pytest.mark.parametrize(("name", "depth"), [("mlp", 3), ("cnn", 4), ("wrn", 10), ("alexnet", 2)])

@@ -88,6 +88,7 @@ def test_the_commands_refuse_a_value_first(command, text, message, tmp_path, nev
         ("--resources gpu=1 --resources mem_mb=9", "would ignore 'gpu=1'"),
         ("--config seed=1 seed=2", "both seed=1 and seed=2"),
         ("--profile site --config seed=1", "would ignore 'output_dir=there'"),
+        ("--workflow-profile site -C seed=1", "would ignore 'output_dir=there'"),
         ("table6 -c1 --config scale=cpu seed=1 --configfile a.yaml b.yaml", None),
         ("--quiet rules --quiet all --config seed=1 --config seed=1 scale=cpu", None),
         ("--profile site --config seed=1 output_dir=here", None),
@@ -98,6 +99,19 @@ def test_an_option_that_a_later_one_would_replace_is_refused(line, message, tmp_
     (tmp_path / "site/config.yaml").write_text("config: [output_dir=there]")
     with pytest.raises(InputError, match=message) if message else nullcontext():
         files.check_command_line(line.split(), tmp_path)
+
+
+def test_a_working_folders_default_profile_is_not_replaced(tmp_path):
+    (tmp_path / "profiles/default").mkdir(parents=True)
+    (tmp_path / "profiles/default/config.yaml").write_text("config: [seed=3]")
+    with pytest.raises(InputError, match="would ignore 'seed=3'"):
+        files.check_command_line(["--config", "scale=cpu"], tmp_path)
+
+
+def test_a_command_refuses_two_values_of_one_option(capsys):
+    with pytest.raises(SystemExit):
+        main(["pnc", "train.csv", "--target", "y", "--predict", "new.csv", "--tar=z"])
+    assert "--target takes one value, and is given both y and z" in capsys.readouterr().err
 
 
 def test_aliases_merges_and_json_pass(tmp_path):

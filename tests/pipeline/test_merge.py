@@ -24,10 +24,10 @@ from ntkvar.report.claims import outcomes
 from ntkvar.report.comparison import compare
 from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv, write_csv
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.notes import describe_all
 from ntkvar.results.provenance import Provenance
 from ntkvar.results.record import Record
+from ntkvar.results.store import Measurement
 from tests.rejudge import rejudge
 
 RELEASED = Path(__file__).parents[1] / "results/released/09d09e0"

@@ -7,9 +7,9 @@ import pytest
 
 from ntkvar.notes import Note
 from ntkvar.results.folder import load_records
-from ntkvar.results.measurements import load_measurements
 from ntkvar.results.notes import describe_all
 from ntkvar.results.record import Record
+from ntkvar.results.store import load_measurement
 from ntkvar.storage import save_arrays
 
 RELEASED = Path(__file__).with_name("released")
@@ -106,7 +106,7 @@ def test_the_remarks_of_a_stored_unit(tmp_path):
     ]
     unit = {"arrays": [], "remarks": remarks, "data_notes": [], "details": {"remark": "Diverged."}}
     save_arrays(tmp_path / "unit.npz", {}, {"format_version": 1, "cells": {"result": unit}})
-    assert load_measurements([tmp_path / "unit.npz"])["result"].remarks == [
+    assert load_measurement(tmp_path / "unit.npz").remarks == [
         Note.of("not_converged", count=1, total=2, loss=1.2e-3),
         Note.of("jitter", jitter=1e-6),
         Note.of("text", text="A warning."),

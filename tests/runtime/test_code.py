@@ -78,12 +78,12 @@ def test_a_step_lists_the_modules_of_experiments_that_it_imports(rule):
                     f"{node.module}.{a.name}" if is_package else node.module for a in node.names
                 }
     numerical = {name for name in imported if name.startswith("ntkvar.experiments.")}
-    exempt = (".settings", ".member", ".weights")
+    exempt = (".settings", ".weights")
     assert {name for name in numerical - hashed if not name.endswith(exempt)} == set()
 
 
 def test_the_plan_and_every_report_import_neither_torch_nor_jax():
     modules = {kind.report.partition(":")[0] for kind in KINDS.values()}
-    modules |= {"ntkvar.pipeline.reports", "ntkvar.pipeline.estimate", "ntkvar.plot"}
+    modules |= {"ntkvar.pipeline.reports", "ntkvar.pipeline.resources", "ntkvar.plot"}
     check = f"import sys, {', '.join(modules)}; assert not {{'torch', 'jax'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -25,17 +25,20 @@ def make():
     dropout = nn.Dropout(float((HERE / "rate.txt").read_text()))
     return nn.Sequential(first, blocks.Act(), dropout, nn.Linear(sizes.WIDTH, 2))
 """
-BLOCKS = """
+BLOCKS = """import json, pathlib
 from torch import nn
 
 class Act(nn.Module):
     def forward(self, x):
-        return x.relu() * (0.9 if self.training else 1)
+        noise, is_frozen = json.loads(pathlib.Path(__file__).with_name("act.json").read_text())
+        x = x.detach() if is_frozen else x
+        return x.relu() * (0.9 + noise if self.training else 1)
 """
 ZOO = {
     "zoo/__init__.py": "",
     "zoo/net.py": NET,
     "zoo/blocks.py": BLOCKS,
+    "zoo/act.json": "[0.0, false]",
     "zoo/unused.py": "",
     "lib/zoo_sizes.py": "WIDTH = 3",
     "checkpoint.txt": "0.5",
@@ -63,6 +66,8 @@ def identity(tmp_path):
         (("zoo/unused.py", "", "x = 1"), True, True),
         (("zoo/__init__.py", "", "x = 1"), False, True),
         (("zoo/blocks.py", "0.9", "0.8"), False, True),
+        (("zoo/act.json", "0.0", "0.5"), False, True),
+        (("zoo/act.json", "false", "true"), False, True),
         (("zoo/blocks.py", "relu", "tanh"), False, False),
         (("lib/zoo_sizes.py", "3", "4"), False, False),
         (("checkpoint.txt", "0.5", "0.51"), False, False),

@@ -60,6 +60,12 @@ def test_a_replaced_checkpoint_gives_a_new_table_and_no_old_member_joins_it(proj
     assert len(project.build("mine", experiments=larger, reuse="settings").trained) == 3
 
 
+def test_rows_on_another_split_of_the_same_file_are_told_apart(project):
+    changes = {"experiments": {"mine": {"variants": ["plain", "c"]}}, "rows": "sgd-c"}
+    project.build("mine", datasets={"own": {"holdout_seed": 1}}, **changes)
+    assert "sgd-c: From a separate run, with data " in (project.outputs / "mine.md").read_text()
+
+
 @pytest.mark.parametrize("edit", ["source", "checkpoint"])
 def test_stored_weights_do_not_load_into_another_model(project, monkeypatch, edit):
     def load():

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ntkvar.runtime.machine import count_gpus
+from ntkvar.pipeline.resources import count_gpus
 from tests.workflow.project import CHECKOUT, Project
 
 GPU_RULES = {

@@ -64,6 +64,14 @@ def test_each_seeds_table_is_that_of_the_members_which_it_loads(folders, tmp_pat
 def test_what_cannot_be_loaded_is_named(folders):
     with pytest.raises(InputError, match="Its rows: sgd-a"):
         loaded(folders[0], "gd")
+    table, results = folders[0].outputs / "mine", folders[0].folder / "../results"
+    for wrong in ("mien", "mine.csv"):
+        with pytest.raises(DataError, match=f"no table '{wrong}' .did you mean 'mine'"):
+            load_ensemble(table.with_name(wrong), "sgd-a", results_dir=results)
+    with pytest.raises(DataError, match="There is no folder"):
+        load_ensemble(table / "mine", "sgd-a", results_dir=results)
+    with pytest.raises(InputError, match="repeat is from 0 to 0"):
+        load_ensemble(table, "sgd-a", 1, results_dir=results)
     with pytest.raises(DataError, match="lists no members"):
         load_ensemble(folders[0].outputs / "mine", "sgd-a", results_dir=folders[0].folder)
 

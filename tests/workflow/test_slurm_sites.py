@@ -12,7 +12,7 @@ import yaml
 from snakemake_executor_plugin_slurm import job_status_query
 
 from ntkvar.errors import InputError
-from ntkvar.pipeline.slurm import status_command, watch_jobs_with
+from ntkvar.pipeline.resources import status_command, watch_jobs_with
 from tests.workflow.project import CHECKOUT
 
 COMMANDS = ("sbatch", "sacct", "squeue", "scontrol", "sinfo", "scancel", "sacctmgr", "sshare")

@@ -13,13 +13,12 @@ from ntkvar.errors import NtkvarError
 from ntkvar.experiments.registry import KINDS
 from ntkvar.layout import own_commit
 from ntkvar.pipeline.config_files import check_command_line, check_sources
-from ntkvar.pipeline.estimate import job_limits
 from ntkvar.pipeline.load import load_config
 from ntkvar.pipeline.plan import EVERYTHING, Plan
-from ntkvar.pipeline.slurm import watch_jobs_with
+from ntkvar.pipeline.resources import count_gpus, job_limits, total_megabytes, watch_jobs_with
 from ntkvar.results.store import Store
+from ntkvar.runtime.context import JOBS_PER_GPU
 from ntkvar.runtime.environment import inline_pins
-from ntkvar.runtime.machine import JOBS_PER_GPU, count_gpus, total_megabytes
 from ntkvar.storage import file_stem
 
 ROOT = Path(workflow.basedir)

@@ -1,1 +1,1 @@
-"""The `ntkvar` command. Each module is a subcommand, with `add_arguments` and `run`."""
+"""The `ntkvar` command. Heavy libraries are imported only by the subcommand that runs."""

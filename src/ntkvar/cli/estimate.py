@@ -15,6 +15,8 @@ EVERYTHING = ("all", "comparison")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
+    parser.description = __doc__
+    parser.set_defaults(run=run)
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="experiments; by default all")
     parser.add_argument("--config", "-C", metavar="KEY=VALUE", help="as for run", **several)
@@ -31,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the estimate."""
-    from ntkvar.pipeline.estimate_table import estimate_run
+    from ntkvar.pipeline.estimate import estimate_run
     from ntkvar.pipeline.load import load_config
 
     if arguments.tflops is not None and not arguments.tflops > 0:

@@ -7,14 +7,24 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from ntkvar.cli import diff, estimate, merge, page, pnc
+from ntkvar.cli import estimate, folders, pnc
 from ntkvar.errors import InputError, NtkvarError
 from ntkvar.layout import WORKFLOW
 from ntkvar.pipeline.config_files import check_sources
 
-TROUBLE = 2
-READER_LEFT = 141  # as a shell reports a command that SIGPIPE ended
+BAD_INPUT = 2
+BROKEN_PIPE = 141  # as a shell reports a command that SIGPIPE ended
+
+
+class _StoreOnce(argparse.Action):
+    """Store an option's value, and refuse a second one, which would silently replace it."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
+        if (first := vars(self).setdefault("first", value)) != value:
+            parser.error(f"{option} takes one value, and is given both {first} and {value}")
+        setattr(namespace, self.dest, value)
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -26,16 +36,16 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"ntkvar {version('ntkvar')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run the workflow in this folder; takes Snakemake's arguments")
-    for name, module, summary in (
-        ("diff", diff, "compare a run with the paper or with another run"),
-        ("estimate", estimate, "predict the hours and memory of a run"),
-        ("merge", merge, "gather the best rows of several runs into one folder"),
-        ("page", page, "rebuild the comparison and appendix.html from an output folder"),
-        ("pnc", pnc, "predict with intervals from CSV files"),
+    for name, add_arguments, summary in (
+        ("diff", folders.add_diff_arguments, "compare a run with the paper or with another run"),
+        ("estimate", estimate.add_arguments, "predict the hours and memory of a run"),
+        ("merge", folders.add_merge_arguments, "gather the best rows of several runs"),
+        ("page", folders.add_page_arguments, "rebuild an output folder's comparison and page"),
+        ("pnc", pnc.add_arguments, "predict with intervals from CSV files"),
     ):
-        command = commands.add_parser(name, help=summary, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command = commands.add_parser(name, help=summary)
+        command.register("action", None, _StoreOnce)
+        add_arguments(command)
     arguments = parser.parse_args(words)
     try:
         status = int(arguments.run(arguments))
@@ -43,10 +53,10 @@ def main(words: Sequence[str] | None = None) -> int:
         return status
     except BrokenPipeError:  # as under `| head`; Python flushes once more when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return READER_LEFT
+        return BROKEN_PIPE
     except NtkvarError as error:
         print(f"ntkvar: {error}", file=sys.stderr)
-        return TROUBLE
+        return BAD_INPUT
 
 
 def _run_workflow(words: Sequence[str]) -> int:
@@ -58,7 +68,7 @@ def _run_workflow(words: Sequence[str]) -> int:
         _check_configs(words)
     except InputError as error:
         print(f"ntkvar: {error}", file=sys.stderr)
-        return TROUBLE
+        return BAD_INPUT
     command = [sys.executable, "-Pm", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
     return os.execv(sys.executable, command + [_find_profile(word) for word in words])
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `ntkvar pnc`."""
+    parser.description = __doc__
+    parser.set_defaults(run=run)
     add = parser.add_argument
     add("train", metavar="TRAIN.csv", help="numbers and categories under a header")
     add("--target", required=True, metavar="COLUMN", help="column to predict from all the others")

@@ -6,7 +6,7 @@ from ntkvar.runtime.contract import Experiment
 
 DEFAULT_KIND = "ensembles"
 
-_HOMES = {
+_CLASSES = {
     "ensembles": "ensembles.settings:EnsembleTable",
     "pnc": "pnc.settings:PncStudy",
     "decomposition": "decomposition.settings:Decomposition",
@@ -20,5 +20,5 @@ _HOMES = {
 }
 
 KINDS: dict[str, type[Experiment]] = {
-    kind: resolve_name(f"ntkvar.experiments.{home}") for kind, home in _HOMES.items()
+    kind: resolve_name(f"ntkvar.experiments.{name}") for kind, name in _CLASSES.items()
 }

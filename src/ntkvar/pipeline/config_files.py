@@ -74,19 +74,31 @@ def check_command_line(words: Sequence[str], started_in: Path) -> None:
             )
     entries = list(chain(*given.config))
     check_sources([], entries)
-    profiles = [p for p in given.profile or [os.environ.get("SNAKEMAKE_PROFILE")] if p]
-    if profiles and "none" not in profiles and (entries or given.configfile):
-        with chdir(started_in):
-            preset = get_argument_parser(profiles).parse_args([])
-        keys = {entry.partition("=")[0] for entry in entries}
-        lost = [e for e in preset.config or () if entries and e.partition("=")[0] not in keys]
-        if files := set(map(Path, chain(*given.configfile))):
-            lost += [str(file) for file in preset.configfile or () if Path(file) not in files]
-        if lost:
-            raise InputError(
-                "The command's --config or --configfile replaces the profile's, so Snakemake would "
-                f"ignore '{' '.join(lost)}'. Add that to the command."
-            )
+    with chdir(started_in):
+        if (entries or given.configfile) and (profiles := _profiles(given)):
+            _check_profiles(get_argument_parser(profiles).parse_args([]), entries, given.configfile)
+
+
+def _profiles(given: argparse.Namespace) -> list[str]:
+    """Return the profiles that Snakemake reads, but for the packaged default."""
+    profiles = given.profile or [os.environ.get("SNAKEMAKE_PROFILE")]
+    *_, name = ["default", *given.workflow_profile]
+    local = [path for path in (name, f"profiles/{name}") if Path(path).exists()]
+    return [profile for profile in (*profiles, *local[:1]) if profile not in (None, "", "none")]
+
+
+def _check_profiles(
+    preset: argparse.Namespace, entries: Sequence[str], file_lists: Iterable[Sequence[str]]
+) -> None:
+    keys = {entry.partition("=")[0] for entry in entries}
+    lost = [e for e in preset.config or () if entries and e.partition("=")[0] not in keys]
+    if files := set(map(Path, chain(*file_lists))):
+        lost += [str(file) for file in preset.configfile or () if Path(file) not in files]
+    if lost:
+        raise InputError(
+            "The command's --config or --configfile replaces the profile's, so Snakemake would "
+            f"ignore '{' '.join(lost)}'. Add that to the command."
+        )
 
 
 def check_size(user: Mapping[str, Any]) -> None:

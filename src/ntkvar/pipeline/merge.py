@@ -82,7 +82,8 @@ def update_experiment(folder: Path, new: Path, name: str, config: Config, keep_r
     With `keep_rows`, the rows that the table in `folder` has and the new one lacks stay.
     """
     fresh = Source(new, Record.load(new / f"{name}.json"), config.paper.get(name))
-    keep_rows = keep_rows and (name == SHORTCUTS or bool(fresh.model and fresh.model.row_names()))
+    has_rows = name == SHORTCUTS or bool(fresh.experiment and fresh.experiment.row_names())
+    keep_rows = keep_rows and has_rows
     old, replaced = None, []
     # Damaged files do not stop a run that replaces all of them.
     with nullcontext() if keep_rows else suppress(DataError):
@@ -192,13 +193,13 @@ def _write(stem: Path, pieces: Pieces, config: Config, request: str = "") -> Non
     if WHOLE not in pieces:
         record, runs = _merged_record(pieces, ranked), _runs(pieces.values())
         record.conclusions = best.record.conclusions if is_copy else {}
-        if best.model and best.model.merger:
+        if best.experiment and best.experiment.merger:
             made_by = {
                 part: PartRun(p.run_key, p.experiment, p.origin.seed) for part, p in pieces.items()
             }
             titles = {name: source.title or name for name, source in config.datasets.items()}
-            merged = Merged(stem, record, best.model, made_by, record.labels | titles, is_copy)
-            pkgutil.resolve_name(best.model.merger)(merged)
+            merged = Merged(stem, record, best.experiment, made_by, record.labels | titles, is_copy)
+            pkgutil.resolve_name(best.experiment.merger)(merged)
     record.save(f"{stem}.json")
     Provenance(gathered=True, request=request, runs=runs).save(stem.parent, stem.name)
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ntkvar.pipeline.estimate import hours_of
 from ntkvar.pipeline.load import load_config
+from ntkvar.pipeline.resources import hours_of
 from ntkvar.report.appendix import write_appendix
 
 

@@ -197,9 +197,10 @@ class Plan:
         if not files:
             return ""
         try:
-            # Include ctime, since mtime can be reset.
+            # Include ctime, since mtime can be reset, and the inode, since a link can be moved.
             stamps = [
-                (str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files if (s := f.stat())
+                (str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+                for file, stat in zip(files, map(Path.stat, files), strict=True)
             ]
             memo = self._memos / fingerprint(stamps)
             if not memo.exists():

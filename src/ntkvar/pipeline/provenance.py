@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ntkvar.config.data import DatasetSource
 from ntkvar.errors import DataError
 from ntkvar.layout import WORKFLOW, commit_of, own_commit
 from ntkvar.results.folder import record_names
@@ -59,7 +60,9 @@ def record_origin(
     Provenance(request=request, runs=[origin]).save(folder, name)
 
 
-def sign(run: ExperimentResults[Any], request: str, data: Iterable[Path], **known: Any) -> None:
+def record_report_origin(
+    run: ExperimentResults[Any], request: str, data: Iterable[Path], **known: Any
+) -> None:
     """Record the origin of an output that has just been written from the prepared `data`."""
     jobs = run.experiment.jobs(run.name, run.config)
     # A job that never takes a GPU does not make its output a mixture of devices.
@@ -71,8 +74,7 @@ def sign(run: ExperimentResults[Any], request: str, data: Iterable[Path], **know
     )
     headers = {path.name.partition(".")[0]: load_arrays(path, header_only=True)[1] for path in data}
     used = {
-        split: {key: header[key] for key in ("name", "origin", "checksums")}
-        | {"credit": run.config.datasets[header["name"]].credit}
+        split: _describe_split(header, run.config.datasets[header["name"]])
         for split, header in sorted(headers.items())
     }
     record_origin(run.folder, run.name, makers, request, data=used, **known)
@@ -104,6 +106,16 @@ def write_provenance(config: Config, folder: Path | None = None) -> None:
         "devices": _distinct(used for run in runs for used in run.devices),
     }
     write_compactly(folder / "provenance.json", last_run)
+
+
+def _describe_split(header: Mapping[str, Any], source: DatasetSource) -> dict[str, Any]:
+    """Return what was read, and for a user's own data the settings that say how."""
+    read = {key: header[key] for key in ("name", "origin", "checksums")} | {"credit": source.credit}
+    if source.official:
+        return read
+    others = {"title", "label", "credit", "train", "test"}
+    settings = source.model_dump(mode="json", exclude=others, exclude_defaults=True)
+    return read | {"settings": settings}
 
 
 def _without_paths(datasets: Mapping[str, Any]) -> dict[str, Any]:

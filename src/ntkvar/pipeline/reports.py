@@ -8,7 +8,7 @@ from typing import Any
 
 from ntkvar.errors import InputError, NtkvarError
 from ntkvar.pipeline.plan import Plan
-from ntkvar.pipeline.provenance import describe_run, sign
+from ntkvar.pipeline.provenance import describe_run, record_report_origin
 from ntkvar.pipeline.publish import publish
 from ntkvar.results.store import ModelIdentity, index_file, same_network
 from ntkvar.runtime.config import Config
@@ -38,7 +38,7 @@ def write_report(
             run = ExperimentResults(name, config.experiments[name], config, listings, Path(scratch))
             _require_one_model(run)
             pkgutil.resolve_name(run.experiment.report)(run)
-            sign(run, request, data, **describe_run(config, given, name))
+            record_report_origin(run, request, data, **describe_run(config, given, name))
             _write_index(run, request)
             run.folder.chmod(folder.parent.stat().st_mode)
             run.folder.rename(folder)

@@ -47,7 +47,7 @@ class Source:
         return [_parse(run.settings) for run in self.provenance.runs]
 
     @cached_property
-    def model(self) -> Experiment | None:
+    def experiment(self) -> Experiment | None:
         """Some settings of its kind, which say what its files are."""
         return next(filter(None, self.experiments), self.paper)
 
@@ -55,9 +55,9 @@ class Source:
     def files(self) -> list[Path]:
         """Its outputs, without whatever a user keeps beside them under a like name."""
         record, files = self.record, files_of(self.folder, self.record.name)
-        if not self.model:
+        if not self.experiment:
             return files
-        declared, shown = self.model.outputs(record.name), {*record.tables, *record.figures}
+        declared, shown = self.experiment.outputs(record.name), {*record.tables, *record.figures}
         return [
             file
             for file in files
@@ -79,7 +79,7 @@ class Source:
     @cached_property
     def parts(self) -> list[str]:
         """Its rows or curves; `[WHOLE]` if it cannot be split."""
-        if self.record.name != SHORTCUTS and not (self.model and self.model.parts()):
+        if self.record.name != SHORTCUTS and not (self.experiment and self.experiment.parts()):
             return [WHOLE]
         if (main := f"{self.record.name}.csv") not in self.tables:
             raise DataError(f"{self.folder / main} is missing.")
@@ -125,7 +125,7 @@ class Piece:
             for split, used in self.origin.data.items()
         }
         code = sorted({f"{unit.get('code')} {unit.get('model')}" for unit in self.origin.units})
-        hashes = {"data files": fingerprint(data)[:6], "code": fingerprint(code)[:6]}
+        hashes = {"data": fingerprint(data)[:6], "code": fingerprint(code)[:6]}
         return dict(_flatten(to_jsonable_python(settings))) | {"seed": self.origin.seed} | hashes
 
     @property
@@ -188,7 +188,7 @@ class Piece:
 
 def offered_pieces(sources: Collection[Source]) -> dict[str, list[Piece]]:
     """Return the pieces of each part. Outputs of different kinds are offered only whole."""
-    kinds = {s.model and (s.model.kind, bool(s.model.row_names())) for s in sources}
+    kinds = {s.experiment and (s.experiment.kind, bool(s.experiment.row_names())) for s in sources}
     whole = len(kinds) > 1 or any(WHOLE in source.parts for source in sources)
     offered: dict[str, list[Piece]] = {}
     for source in sources:

@@ -38,7 +38,7 @@ _CALIBRATION_COLUMNS = {"table4": ("variance", "accuracy", "cifar100", "isun")}
 WEAK_TESTS = {"table6": "nearly repeat its calibration cells, so they test little"}
 ROLES = ("test", "calibration")
 # How a cell is counted, with the words for it. Those in COUNTING say whether the paper reproduces.
-STANDINGS = {
+COUNTED_AS = {
     "paper": "at the paper's settings",
     "full size": "at full size",
     "reduced": "reduced",
@@ -144,7 +144,7 @@ def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
     """
 
     def counts(cells: pd.DataFrame) -> list[str]:
-        *ran, (_, not_run) = (tally(cells, standing) for standing in STANDINGS)
+        *ran, (_, not_run) = (tally(cells, standing) for standing in COUNTED_AS)
         return [
             *(f"{within} of {count}" if count else "–" for within, count in ran),
             f"{not_run or '–'}",

@@ -163,7 +163,7 @@ def _tabular(table: Table, lines: list[list[Cell]]) -> str:
             [_ours(cell, mean) for cell, (mean, _, _) in zip(line, parts, strict=True)],
             *([rf"\under{{{text}}}" for text in texts] for texts in below),
         ]
-        joined = (" & ".join(map(_set_back, line, texts)) for texts in printed)
+        joined = (" & ".join(map(_greyed, line, texts)) for texts in printed)
         body.append(" \\\\[-1.5pt]\n".join(joined) + (r" \\[3pt]" if below else r" \\"))
     return "\n".join(
         [
@@ -185,11 +185,11 @@ def _ours(cell: Cell, text: str) -> str:
 def _published(cell: Cell) -> str:
     mark = rf"\{cell.verdict}mark\," if cell.verdict else ""
     text = mark + latex(cell.published) + r"$^\dagger$" * cell.calibration
-    return rf"\textcolor{{{cell.verdict}}}{{{text}}}" if mark and not cell.set_back else text
+    return rf"\textcolor{{{cell.verdict}}}{{{text}}}" if mark and not cell.greyed else text
 
 
-def _set_back(cell: Cell, text: str) -> str:
-    return rf"\textcolor{{setback}}{{{text}}}" if cell.set_back else text
+def _greyed(cell: Cell, text: str) -> str:
+    return rf"\textcolor{{setback}}{{{text}}}" if cell.greyed else text
 
 
 def _run_engine(folder: str, source: str) -> None:

@@ -23,7 +23,7 @@ class Cell:
 
     text: str
     bold: bool = False
-    set_back: bool = False
+    greyed: bool = False
     """Whether it is reduced or did not run."""
     published: str = ""
     verdict: str = ""
@@ -113,9 +113,7 @@ def shown_table(path: Path, record: Record, comparison: pd.DataFrame) -> Table:
         remark = _remark(record.shortcuts.get(row), setting, standings) if is_main else ""
         is_large = setting in ("paper", None) or row in full_size
         shown = [_cell(*pair, is_large) for pair in zip(printed, compared, strict=True)]
-        lines.append(
-            [Cell(label.text, set_back=all(c.set_back for c in shown), remark=remark), *shown]
-        )
+        lines.append([Cell(label.text, greyed=all(c.greyed for c in shown), remark=remark), *shown])
     return Table(names, lines, [not at for at in range(len(names))])
 
 
@@ -193,14 +191,14 @@ def _remark(shortcut: str | None, setting: str | None, standings: set[str]) -> s
 
 def _cell(ours: Cell, paper: dict[Any, Any] | None, is_large: bool) -> Cell:
     counts = paper["counted_as"] in COUNTING if paper else is_large
-    set_back = not counts or ours.text == NOT_RUN
+    greyed = not counts or ours.text == NOT_RUN
     if not paper:
-        return Cell(ours.text, ours.bold, set_back)
+        return Cell(ours.text, ours.bold, greyed)
     error = paper["sampling_error"]
     return Cell(
         ours.text,
         ours.bold,
-        set_back,
+        greyed,
         published=" ± ".join(filter(None, (paper["published"], paper["std"]))),
         verdict="" if paper["verdict"] == "not run" else paper["verdict"],
         error="" if math.isnan(error) else _two_digits(error),

@@ -32,7 +32,7 @@ class Origin(BaseModel):
     units: list[dict[str, Any]] = Field(default_factory=list)
     """Each commit, code, kind of device and torch under which stored units were computed."""
     data: dict[str, Any] = Field(default_factory=dict)
-    """The origin and the checksums of each split that it read."""
+    """The origin and the checksums of each split that it read, and a user's `settings` for it."""
     settings: dict[str, Any] | None = None
     """The experiment's block, with every key filled in."""
     request: str = ""

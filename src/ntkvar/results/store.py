@@ -7,21 +7,17 @@ the memory. A file's place and date decide nothing.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
 from ntkvar.config.run import Reuse
+from ntkvar.notes import Note
 from ntkvar.progress import logger
-from ntkvar.results.measurements import (
-    Measurement,
-    describe_measurements,
-    load_measurements,
-    save_measurements,
-)
-from ntkvar.storage import fingerprint
+from ntkvar.results.version1 import upgrade_unit
+from ntkvar.storage import StrPath, fingerprint, load_arrays, save_arrays
 
 RESULT = "result"
 """The item that says that a unit is computed. Only what can be derived may be written after it."""
@@ -30,11 +26,50 @@ Place = tuple[Path, str]
 """A file in the store, and the name of an array in it."""
 
 
+@dataclass(frozen=True)
+class Measurement:
+    """The numbers of one unit."""
+
+    arrays: Mapping[str, np.ndarray]
+    remarks: list[Note] = field(default_factory=list)
+    """Notes on this unit alone: a jitter, or members that did not converge."""
+    data_notes: list[Note] = field(default_factory=list)
+    stand_in: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+    """Whatever else was found, as JSON values."""
+    makers: list[Mapping[str, Any]] = field(default_factory=list)
+    """The commit, conditions, device and versions behind it."""
+    address: str = ""
+    """Where in the store it lies."""
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """Return a unit from its JSON form and its arrays."""
+        notes = {key: [Note(**note) for note in stored[key]] for key in ("remarks", "data_notes")}
+        fields: dict[str, Any] = {**stored, **notes, "arrays": arrays}
+        return cls(**fields)
+
+
+def save_measurement(path: StrPath, unit: Measurement) -> None:
+    """Write one file of the store."""
+    arrays = {f"{RESULT}/{key}": array for key, array in unit.arrays.items()}
+    described = asdict(replace(unit, arrays={})) | {"arrays": list(unit.arrays)}
+    save_arrays(path, arrays, {"cells": {RESULT: described}})
+
+
+def load_measurement(path: StrPath) -> Measurement:
+    """Read what `save_measurement` wrote, in this release or an earlier one."""
+    arrays, header = load_arrays(path)
+    stored = header["cells"][RESULT]
+    own = {key: arrays[f"{RESULT}/{key}"] for key in stored["arrays"]}
+    return Measurement.restore(upgrade_unit(stored), own)
+
+
 class ModelIdentity(TypedDict):
     """What one seeded draw of a user's model is like."""
 
     digest: str
-    """A hash of its source, and of every bit of its weights and outputs."""
+    """A hash of its source, and of every bit of its weights, outputs and training pass."""
     layout: str
     """A hash of its tensors' names and sizes, which of them train, and its dropout rates."""
     weights: float
@@ -59,7 +94,7 @@ class StoredArrays(dict[str, np.ndarray]):
     def __init__(self, places: Mapping[str, Place]) -> None:
         self.places = places
         paths = {path for path, _ in places.values()}
-        files = {path: load_measurements([path])[RESULT].arrays for path in paths}
+        files = {path: load_measurement(path).arrays for path in paths}
         super().__init__({name: files[path][key] for name, (path, key) in places.items()})
 
 
@@ -97,16 +132,17 @@ class Entry:
     def read(self, item: str = RESULT) -> Measurement:
         """Return an item."""
         path = self.path(item)
-        stored = load_measurements([path])[RESULT]
+        stored = load_measurement(path)
         return replace(stored, arrays=StoredArrays({key: (path, key) for key in stored.arrays}))
 
     def write(self, measurement: Measurement, item: str = RESULT) -> None:
         """Store an item, with what made it."""
-        save_measurements(self.path(item), {RESULT: replace(measurement, makers=[self.maker])})
+        save_measurement(self.path(item), replace(measurement, makers=[self.maker]))
 
     def made_by(self) -> Mapping[str, Any]:
         """Return the `maker` of the process that computed the unit."""
-        (maker,) = describe_measurements(self.path(RESULT))[RESULT]["makers"]
+        _, header = load_arrays(self.path(RESULT), header_only=True)
+        (maker,) = header["cells"][RESULT]["makers"]
         return dict(maker)
 
 
@@ -135,12 +171,13 @@ class Store:
             return own, True
         finished = sorted(folder.glob(f"[!.]*.{RESULT}.npz"))
         entries = [replace(own, name=path.name.partition(".")[0]) for path in finished]
-        if self.reuse == "settings" and (entry := next(filter(suffices, _alike(entries)), None)):
+        reusable = _with_same_model(entries) if self.reuse == "settings" else []
+        if entry := next(filter(suffices, reusable), None):
             return entry, True
         if entries:
             differing = min(map(_differences, entries), key=len)
             reason = f"it is stored only with other {' and '.join(differing)}"
-            if not differing or (self.reuse == "settings" and _alike(entries)):
+            if not differing or reusable:
                 reason = "what is stored of it does not suffice"
             logger.info("%s is computed again, as %s.", name, reason)
         return own, False
@@ -149,11 +186,11 @@ class Store:
         """Store an array that many units share, such as a test set's targets."""
         path = self.folder / "shared" / f"{fingerprint(array)}.npz"
         if not path.exists():
-            save_measurements(path, {RESULT: Measurement({"array": array})})
+            save_measurement(path, Measurement({"array": array}))
         return path, "array"
 
 
-def _alike(entries: Iterable[Entry]) -> list[Entry]:
+def _with_same_model(entries: Iterable[Entry]) -> list[Entry]:
     """Return the entries whose model built the same network as this job's.
 
     Version 0.1 recorded no identity. Its entries serve only if no later one shows another network.

@@ -20,6 +20,8 @@ from ntkvar.storage import StrPath, write_text
 PACKAGES = ("ntkvar", "torch", "numpy", "scipy", "scikit-learn", "pandas", "matplotlib")
 ERROR_SUFFIX = ".error"
 """Of the file beside its log in which a failed job leaves its message, for the page."""
+JOBS_PER_GPU = "NTKVAR_JOBS_PER_GPU"
+"""The environment variable that tells a job how many may share its GPU."""
 
 
 @contextmanager

@@ -17,8 +17,7 @@ from filelock import FileLock, Timeout
 
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.progress import logger
-from ntkvar.runtime.context import job
-from ntkvar.runtime.machine import JOBS_PER_GPU
+from ntkvar.runtime.context import JOBS_PER_GPU, job
 from ntkvar.storage import StrPath
 
 SECONDS_BETWEEN_TRIES = 2.0

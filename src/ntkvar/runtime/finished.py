@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ntkvar.results.measurements import Measurement
-from ntkvar.results.store import StoredArrays
+from ntkvar.results.store import Measurement, StoredArrays
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Experiment
 from ntkvar.storage import damaged_file, write_text

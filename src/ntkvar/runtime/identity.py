@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.dropout import _DropoutNd
 
-from ntkvar.adapters.calling import as_inputs, predict, trainable
+from ntkvar.adapters.calling import as_inputs, bare_outputs, predict, trainable
 from ntkvar.adapters.draws import draw_model
 from ntkvar.adapters.factory import model_factory, seeded
 from ntkvar.config.training import ModelSettings
@@ -28,6 +29,7 @@ PROBE_POINTS = 4
 OUTPUTS_KEPT = 32
 WEIGHTS_SAMPLED = 4096
 _INSTALLED = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LOADED_BEFORE = frozenset(sys.modules)
 
 
@@ -36,6 +38,8 @@ class _Draw:
     network: nn.Module
     tensors: dict[str, Tensor]
     outputs: Tensor
+    training: Tensor
+    """The outputs in training mode, and the norm of each gradient."""
 
 
 def identify(model: ModelSettings, x: np.ndarray, device: torch.device) -> ModelIdentity:
@@ -44,21 +48,18 @@ def identify(model: ModelSettings, x: np.ndarray, device: torch.device) -> Model
     # What the seed does not decide, such as memory that is never filled, identifies nothing.
     tensors = [t for name, t in draw.tensors.items() if torch.equal(t, again.tensors[name])]
     outputs = draw.outputs if torch.equal(draw.outputs, again.outputs) else torch.zeros(0)
+    training = draw.training if torch.equal(draw.training, again.training) else torch.zeros(0)
     network = draw.network
     layout = fingerprint(
         {name: list(tensor.shape) for name, tensor in draw.tensors.items()},
         list(trainable(network)),
-        [
-            layer.p
-            for layer in network.modules()
-            if isinstance(layer, nn.modules.dropout._DropoutNd)
-        ],
+        [layer.p for layer in network.modules() if isinstance(layer, _DropoutNd)],
     )
     digest = fingerprint(
         source_hash(_source_files(model.architecture, network)),
         re.sub(r" at 0x\w+", "", repr(network)),
         layout,
-        *(tensor.contiguous().view(torch.uint8).numpy() for tensor in (*tensors, outputs)),
+        *(t.contiguous().view(torch.uint8).numpy() for t in (*tensors, outputs, training)),
     )
     rounding = max(torch.finfo(t.dtype).eps for t in network.parameters() if t.is_floating_point())
     return ModelIdentity(
@@ -74,10 +75,22 @@ def _draw(model: ModelSettings, x: np.ndarray, device: torch.device) -> _Draw:
     # Training gives the same warnings, and keeps them with the results.
     with warnings.catch_warnings(action="ignore"), seeded(0, device):
         network = draw_model(model_factory(model, x.shape[1:], 1), 0, "identity").to(device)
-        outputs = predict(network, as_inputs(x, network), len(x))
-    tensors = network.state_dict() | dict(network.named_buffers())
-    flat = {name: _flat(tensor) for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
-    return _Draw(network, flat, _flat(outputs))
+        inputs = as_inputs(x, network)
+        outputs = _flat(predict(network, inputs, len(x)))
+        state = network.state_dict() | dict(network.named_buffers())
+        tensors = {name: _flat(value) for name, value in state.items() if isinstance(value, Tensor)}
+        return _Draw(network, tensors, outputs, _training_pass(network, inputs))
+
+
+def _training_pass(network: nn.Module, x: Tensor) -> Tensor:
+    """Run what only training runs, such as a dropout whose rate is read from a file."""
+    try:
+        outputs = bare_outputs(network.train(), x)
+        parameters = list(trainable(network).values())
+        gradients = torch.autograd.grad(outputs.square().sum(), parameters, materialize_grads=True)
+    except Exception:  # If training fails too, it names the cause.
+        return torch.zeros(0)
+    return torch.cat([_flat(outputs), *(_flat(g).norm()[None] for g in gradients)])
 
 
 def _flat(tensor: Tensor) -> Tensor:
@@ -99,22 +112,18 @@ def _source_files(architecture: str, network: nn.Module) -> list[Path]:
     layers = {cls.__module__ for layer in network.modules() for cls in type(layer).__mro__}
     files = []
     for name, module in sorted(sys.modules.items()):
-        package, file = (
-            name.partition(".")[0],
-            Path(getattr(module, "__dict__", {}).get("__file__") or ""),
-        )
+        package = name.partition(".")[0]
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
         if package in ("ntkvar", "torch") or not file.is_file():
             continue
-        is_library = _INSTALLED & set(file.parts) or file.is_relative_to(
-            sysconfig.get_path("stdlib")
-        )
+        is_library = _INSTALLED & set(file.parts) or file.is_relative_to(_STANDARD_LIBRARY)
         is_users = package == factory.partition(".")[0] or not is_library
         if name == factory or name in layers or (is_users and name not in _LOADED_BEFORE):
             files.append(file)
     return files
 
 
-def _answer_planner() -> None:
+def _print_digest() -> None:
     """Print the digest of the model in a request from `ntkvar.pipeline.plan`."""
     unit, seed, readers = pickle.load(sys.stdin.buffer)
     sys.path.append(str(Path.cwd()))
@@ -124,4 +133,4 @@ def _answer_planner() -> None:
 
 
 if __name__ == "__main__":
-    _answer_planner()
+    _print_digest()

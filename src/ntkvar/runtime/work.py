@@ -14,8 +14,7 @@ from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import Task, make_task
 from ntkvar.notes import Note
 from ntkvar.progress import logger
-from ntkvar.results.measurements import Measurement
-from ntkvar.results.store import Entry, ModelIdentity, Store
+from ntkvar.results.store import Entry, Measurement, ModelIdentity, Store
 from ntkvar.runtime.code import step_hash
 from ntkvar.runtime.context import result_warnings, versions
 from ntkvar.runtime.contract import Job, Step, users_model

@@ -17,9 +17,8 @@ from ntkvar.experiments.decomposition import report
 from ntkvar.experiments.decomposition.settings import Decomposition
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.results.frames import read_tidy
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.record import Record
-from ntkvar.results.store import Store
+from ntkvar.results.store import Measurement, Store
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed

@@ -14,7 +14,7 @@ from ntkvar.experiments.ensembles.rows import gather_rows, predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.results.folder import load_records
 from ntkvar.results.frames import read_csv
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 
 LABELS = np.arange(30) % 3
 OUTPUTS = 0.3 * np.random.default_rng(0).normal(size=(2, 30, 3)) + np.eye(3)[LABELS]

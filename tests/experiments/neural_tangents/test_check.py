@@ -14,8 +14,7 @@ from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
 from ntkvar.errors import NtkvarError, NumericalError
 from ntkvar.experiments.neural_tangents import questions
-from ntkvar.experiments.neural_tangents.compute import differences, measure_limits
-from ntkvar.experiments.neural_tangents.questions import Question, ask
+from ntkvar.experiments.neural_tangents.compute import Question, ask, differences, measure_limits
 from ntkvar.experiments.neural_tangents.report import write_check
 from ntkvar.experiments.theory.settings import Setup
 from ntkvar.kernels.infinite import infinite_kernels

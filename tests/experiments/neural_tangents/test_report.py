@@ -6,7 +6,7 @@ from ntkvar.errors import NumericalError
 from ntkvar.experiments.neural_tangents.report import write_check
 from ntkvar.pipeline.load import load_config
 from ntkvar.results.frames import read_csv
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 
 CHECK = load_config({}).experiments["neural_tangents"]
 

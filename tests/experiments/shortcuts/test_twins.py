@@ -4,10 +4,9 @@ import pytest
 
 from ntkvar.errors import InputError
 from ntkvar.experiments.shortcuts.report import write
-from ntkvar.experiments.shortcuts.twins import twins_of
+from ntkvar.experiments.shortcuts.settings import twins_of
 from ntkvar.pipeline.load import load_config
-from ntkvar.results.measurements import Measurement
-from ntkvar.results.store import Store, StoredArrays
+from ntkvar.results.store import Measurement, Store, StoredArrays
 from ntkvar.runtime.finished import ExperimentResults, write_listing
 
 LARGER = {"training": {"step_factor": 8, "warmup_steps": 50}}

@@ -13,9 +13,9 @@ from ntkvar.plot.style import save_figure
 from ntkvar.report.appendix import write_appendix
 from ntkvar.report.comparison import compare, published_cells
 from ntkvar.report.outputs import Outputs
-from ntkvar.results.measurements import Measurement, load_measurements, save_measurements
 from ntkvar.results.notes import describe_all
 from ntkvar.results.record import Record
+from ntkvar.results.store import Measurement
 from tests.rejudge import rejudge
 
 AWKWARD = "_50% <b>$x"
@@ -30,9 +30,7 @@ def report(tmp_path):
             n: Measurement(measure(c), stand_in=stand_in is True or n.startswith(stand_in or "-"))
             for n, c in study.units().items()
         }
-        save_measurements(tmp_path / "cells.npz", cells | (more or {}))
-        stored = load_measurements([tmp_path / "cells.npz"])
-        write(Run(tmp_path / name, study, config.paper.get(name), stored, seed=0))
+        write(Run(tmp_path / name, study, config.paper.get(name), cells | (more or {}), seed=0))
         assert all((tmp_path / file).stat().st_size for file in study.outputs(name))
         record = Record.load(tmp_path / f"{name}.json")
         assert rejudge(tmp_path, record) == record.claims

@@ -17,7 +17,7 @@ from ntkvar.evaluation.points import predicted_labels
 from ntkvar.experiments.calibration.settings import Candidate, Probe
 from ntkvar.notes import Note
 from ntkvar.progress import logger, track
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed

@@ -3,7 +3,7 @@
 from ntkvar.errors import InputError
 from ntkvar.experiments.calibration import ranking
 from ntkvar.experiments.calibration.compute import measure_candidate
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.work import Work
 
 

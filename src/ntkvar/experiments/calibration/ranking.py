@@ -8,7 +8,7 @@ import pandas as pd
 
 from ntkvar.errors import NumericalError
 from ntkvar.report.comparison import published_cells, tolerance
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 
 NETWORK = ["activation", "sharpness", "bias_std"]
 CANDIDATE = [*NETWORK, "stop_loss", "members"]

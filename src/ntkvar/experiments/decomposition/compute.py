@@ -7,7 +7,7 @@ from ntkvar.adapters.factory import model_factory
 from ntkvar.data.task import Task
 from ntkvar.experiments.theory.settings import Cell
 from ntkvar.notes import Note
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.variance.sampling import Sampler

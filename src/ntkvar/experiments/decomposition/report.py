@@ -16,8 +16,8 @@ from ntkvar.plot.shares import are_numbers, sources
 from ntkvar.plot.style import literal, new_figure, save_figure, series_style
 from ntkvar.report.tables import write_table
 from ntkvar.results.frames import write_csv
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.record import Record
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.finished import ExperimentResults
 from ntkvar.variance.shares import PAPER_TERMS, SHARES, TOTALS, crossed_shares, slopes
 

@@ -14,9 +14,8 @@ from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.experiments.ensembles.weights import WEIGHTS, load_member, save_member
 from ntkvar.notes import Note
 from ntkvar.progress import Progress, logger
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.notes import describe
-from ntkvar.results.store import Entry, StoredArrays
+from ntkvar.results.store import Entry, Measurement, StoredArrays
 from ntkvar.runtime.context import result_warnings
 from ntkvar.runtime.work import Work, key_settings
 from ntkvar.seeds import derive_seed
@@ -51,7 +50,7 @@ class _Setup:
     def __init__(self, work: Work, specs: list[MemberSpec], task: Task) -> None:
         self._work, self._task = work, task
         self._trainers: dict[int, MemberTrainer] = {}
-        self._told: set[Note] = set()
+        self._logged: set[Note] = set()
         self._sets = [(f"on-{fingerprint(x)}", x) for x in (task.x_test, *task.ood.values())]
         self._entries: dict[str, Entry] = {}
         self.missing: list[MemberSpec] = []
@@ -73,7 +72,7 @@ class _Setup:
             alike.setdefault(kind, {})[request] = spec
         for wanted in alike.values():
             first = next(iter(wanted.values()))
-            with _naming([first]):
+            with _name_in_errors([first]):
                 blocks = self._trainer(first).blocks(list(wanted), first.regime)
             for block in blocks:
                 self._train_block({one: wanted[one] for one in block})
@@ -83,7 +82,7 @@ class _Setup:
         """Return a stored member, having run it on any set that is new to it."""
         task, entry = self._task, self._entries[spec.name]
         if new := [(item, x) for item, x in self._sets if not entry.has(item)]:
-            with _naming([spec]):
+            with _name_in_errors([spec]):
                 member = load_member(entry, self._factory(spec), self._work.compute.device)
                 self._predict([member], [entry], new)
             logger.info("Ran %s on %d new set(s), from its weights.", spec.name, len(new))
@@ -114,7 +113,7 @@ class _Setup:
         entries = [self._entries[spec.name] for spec in specs]
         name = fingerprint([entry.address for entry in entries])
         checkpoint = Checkpoint(work.store.folder / f"{name}.checkpoint", work.checkpoint_seconds)
-        with _naming(specs), result_warnings() as warned:
+        with _name_in_errors(specs), result_warnings() as warned:
             trainer = self._trainer(specs[0])
             trained = trainer.train_block(list(block), specs[0].regime, checkpoint)
             members = list(trainer.assess(trained).values())
@@ -124,9 +123,9 @@ class _Setup:
                 save_member(entry, member)
             entry.write(fit := Measurement({}, remarks, details=asdict(member.fit)))
             for note in (note.on(spec.row) for note in _notes(fit)):
-                if note not in self._told:
+                if note not in self._logged:
                     logger.warning("Warning: %s: %s", spec.row, describe(note))
-                    self._told.add(note)
+                    self._logged.add(note)
             logger.info(
                 "Trained %s: loss %.3g after %s.",
                 spec.name,
@@ -136,7 +135,7 @@ class _Setup:
         if work.keep_weights:  # A rerun goes on from those, and would never come back for this.
             checkpoint.path.unlink(missing_ok=True)
         # Last, so that a job that is stopped meanwhile keeps its weights.
-        with _naming(specs):
+        with _name_in_errors(specs):
             self._predict(members, entries, self._sets)
         checkpoint.path.unlink(missing_ok=True)
 
@@ -182,7 +181,7 @@ def _name(specs: list[MemberSpec]) -> str:
 
 
 @contextmanager
-def _naming(specs: list[MemberSpec]) -> Iterator[None]:
+def _name_in_errors(specs: list[MemberSpec]) -> Iterator[None]:
     try:
         yield
     except NtkvarError as error:

@@ -15,7 +15,7 @@ from ntkvar.evaluation.reading import Reading, Statement
 from ntkvar.evaluation.sampling import Sampled, jackknife_subsets
 from ntkvar.experiments.ensembles.settings import EnsembleTable
 from ntkvar.notes import Note
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 
 Values = dict[Key, Sampled]
 

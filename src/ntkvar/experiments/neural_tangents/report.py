@@ -8,8 +8,8 @@ import pandas as pd
 from ntkvar.errors import NumericalError
 from ntkvar.experiments.neural_tangents.settings import NeuralTangentsCheck
 from ntkvar.results.frames import write_csv
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.record import Record
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.finished import ExperimentResults
 
 TOLERANCE = 1e-6

@@ -15,9 +15,7 @@ from ntkvar.runtime.contract import Experiment, Step
 TWINNED_ACTIVATIONS = ("relu", "softplus")
 _HERE, _COSTS = "ntkvar.experiments.neural_tangents", "ntkvar.experiments.costs"
 _FILES = NEURAL_TANGENTS_PINS, Path(__file__).with_name("adapter.py")
-_step = partial(
-    Step, gpu=False, modules=(f"{_HERE}.questions",), files=_FILES, asks_neural_tangents=True
-)
+_step = partial(Step, gpu=False, files=_FILES, asks_neural_tangents=True)
 CHECK = _step("check_neural_tangents", f"{_HERE}.compute:check", cost=f"{_COSTS}:checks_cost")
 LIMITS = _step("measure_limits", f"{_HERE}.compute:limits", cost=f"{_COSTS}:limits_cost")
 

@@ -24,7 +24,7 @@ from ntkvar.pnc.intervals import Sample
 from ntkvar.pnc.kernel_form import KernelFits
 from ntkvar.pnc.networks import Networks
 from ntkvar.progress import track
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed

@@ -7,8 +7,7 @@ import pandas as pd
 from ntkvar.experiments.ensembles.report import convergence_notes, mean_cells
 from ntkvar.experiments.ensembles.rows import gather_rows, predictions_of
 from ntkvar.experiments.ensembles.settings import EnsembleTable
-from ntkvar.experiments.shortcuts.settings import Shortcuts
-from ntkvar.experiments.shortcuts.twins import Table, row_settings, twins_of
+from ntkvar.experiments.shortcuts.settings import Shortcuts, Table, row_settings, twins_of
 from ntkvar.experiments.theory.settings import cell_name
 from ntkvar.notes import Note
 from ntkvar.report.comparison import published_cells, tolerance

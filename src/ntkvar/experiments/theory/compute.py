@@ -13,7 +13,7 @@ from ntkvar.experiments.theory.settings import Cell, Plane
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
 from ntkvar.notes import Note
 from ntkvar.progress import Progress, track
-from ntkvar.results.measurements import Measurement
+from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.training.fit import Fit

@@ -19,8 +19,8 @@ from ntkvar.report.bootstrap import Estimate, Interval, bootstrap
 from ntkvar.report.criteria import Finding
 from ntkvar.report.outputs import Outputs
 from ntkvar.report.reductions import WHOLE, label_run
-from ntkvar.results.measurements import Measurement
 from ntkvar.results.record import Claim, Record
+from ntkvar.results.store import Measurement
 
 S = TypeVar("S", bound=Study)
 

@@ -1,5 +1,4 @@
-"""Compare a run with the paper: exit 1 if a cell at the paper's settings or at full size is outside
-its tolerance, and 2 if there is no such cell. Or compare two runs: exit 1 if they disagree."""
+"""The commands that work on output folders: `ntkvar diff`, `ntkvar merge` and `ntkvar page`."""
 
 import argparse
 import textwrap
@@ -12,8 +11,14 @@ LINES_A_FILE = 5
 LINE_WIDTH = 100
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_diff_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `ntkvar diff`."""
+    parser.description = (
+        "Compare a run with the paper: exit 1 if a cell at the paper's settings or at full size is "
+        "outside its tolerance, and 2 if there is no such cell. Or compare two runs: exit 1 if "
+        "they disagree."
+    )
+    parser.set_defaults(run=run_diff)
     parser.add_argument("folder", type=Path, metavar="DIR", help="such as paper_outputs/cpu")
     parser.add_argument("other", type=Path, nargs="?", metavar="OTHER_DIR", help="another run")
     parser.add_argument("--exact", action="store_true", help="two runs must agree in every byte")
@@ -22,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_diff(arguments: argparse.Namespace) -> int:
     """Print the differences, and return the exit status."""
     if arguments.other:
         return _against_run(arguments.folder, arguments.other, arguments.exact, arguments.all)
@@ -90,3 +95,51 @@ def _against_run(one: Path, other: Path, exact: bool, in_full: bool) -> int:
         more = [f"and {len(lines) - len(kept):,} more, which --all lists"] * (kept != lines)
         print(*(f"  {line}" for line in kept + more), sep="\n")
     return int(exact or bool(found.disagreements))
+
+
+def add_merge_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `ntkvar merge`."""
+    parser.description = (
+        "Gather one record from several output folders: for each row of a table, curve of a figure "
+        "or study, the run that is nearest to the paper's settings. Of equal runs, the last DIR's "
+        "is taken."
+    )
+    parser.set_defaults(run=run_merge)
+    parser.add_argument("out", type=Path, metavar="OUT", help="a new folder, or one of the DIRs")
+    parser.add_argument(
+        "folders", type=Path, nargs="+", metavar="DIR", help="such as paper_outputs/cpu"
+    )
+    parser.add_argument(
+        "--leave-out",
+        action="append",
+        default=[],
+        metavar="NAME[:ROWS]",
+        help="an experiment, or some rows or one curve of it, such as table7 or table4:gd,gd-c; "
+        "may be repeated",
+    )
+
+
+def run_merge(arguments: argparse.Namespace) -> int:
+    """Merge, write the page, and say what came from where."""
+    from ntkvar.pipeline.merge import merge_folders
+
+    print(*merge_folders(arguments.out, arguments.folders, arguments.leave_out), sep="\n")
+    return 0
+
+
+def add_page_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `ntkvar page`."""
+    parser.description = (
+        "Rebuild comparison.csv, claims.csv and appendix.html, .tex and .pdf from whatever an "
+        "output folder holds. The PDF needs pdflatex, and is left out without it."
+    )
+    parser.set_defaults(run=run_page)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="such as paper_outputs/cpu")
+
+
+def run_page(arguments: argparse.Namespace) -> int:
+    """Write the files, and return the exit status."""
+    from ntkvar.pipeline.page import write_page
+
+    print(*write_page(arguments.folder), sep="\n")
+    return 0
