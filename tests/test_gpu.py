@@ -17,8 +17,8 @@ from ntkvar.models.alexnet import alexnet
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.models.wide_resnet import wide_resnet
 from ntkvar.training import graphs
-from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.members import MemberTrainer
+from ntkvar.training.stepping import Checkpoint
 from tests.twins import normal
 
 pytestmark = [

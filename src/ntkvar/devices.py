@@ -1,16 +1,18 @@
-"""Choosing a device and a precision, and making them give the same bits each time."""
+"""Devices: choosing one, its free memory, its precision, and the same bits each time."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import psutil
 import torch
 import torch.utils.deterministic
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ntkvar.config.training import Precision
-from ntkvar.errors import InputError
+from ntkvar.errors import InputError, TooLargeError
 
+GIGABYTE = 2**30
 # torch's `fp32_precision` flags, as (backend, operator), each after the one that it inherits from.
 # They are not reached through `torch.backends`, where torch 2.9 loses `cudnn.rnn` once an RNN runs.
 _Flag = tuple[str, str]
@@ -40,6 +42,22 @@ def resolve_device(name: str | torch.device) -> torch.device:
             f"device is '{name}', but torch {torch.__version__} finds {found} CUDA device."
         )
     return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def require_memory(
+    n_bytes: float, what: str, device: torch.device | None = None, advice: str = "Use fewer points."
+) -> None:
+    """Raise TooLargeError unless `n_bytes` are free: "`what` needs ... GB. `advice`"."""
+    if device is not None and device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + cached
+    else:
+        free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise TooLargeError(
+            f"{what} needs {n_bytes / GIGABYTE:,.1f} GB, and {free / GIGABYTE:,.1f} GB are free. "
+            f"{advice}"
+        )
 
 
 @contextmanager

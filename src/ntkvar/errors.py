@@ -1,4 +1,4 @@
-"""Errors and warnings whose message alone tells the user what to mend."""
+"""Errors and warnings whose message alone tells the user what to fix."""
 
 
 class NtkvarError(Exception):

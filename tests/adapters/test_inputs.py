@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils import data
 
 from ntkvar import Ensemble, decompose_variance, empirical_ntk
-from ntkvar.adapters.calling import as_inputs, outputs, stream
-from ntkvar.adapters.examples import read_examples
+from ntkvar.adapters.calling import outputs
+from ntkvar.adapters.conversion import as_inputs, read_examples, stream
 from ntkvar.adapters.inputs import with_columns
 from ntkvar.errors import InputError
 from tests import user_models

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ntkvar.data import csv_columns, csv_file
-from ntkvar.data.csv_columns import Columns
+from ntkvar.data.csv_columns import Columns, find_summary
 from ntkvar.data.csv_file import CsvOptions, Sheet
-from ntkvar.data.csv_numbers import find_summary
 from ntkvar.errors import DataError, TooLargeError
 
 ROWS = range(24)

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.data import csv_file
-from ntkvar.data.csv_file import CsvOptions, Sheet
-from ntkvar.data.csv_numbers import parse_number
+from ntkvar.data.csv_file import CsvOptions, Sheet, parse_number
 from ntkvar.errors import DataError, TooLargeError
 
 CLEAN = "Größe,y\n1.5,-2\n1200.25,0.5\n"

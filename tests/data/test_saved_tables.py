@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ntkvar.cli import pnc
-from ntkvar.data.csv_numbers import find_summary
+from ntkvar.data.csv_columns import find_summary
 from ntkvar.errors import InputError
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntkvar.errors import NumericalError
-from ntkvar.kernels.solve import Cholesky
+from ntkvar.kernels.products import Cholesky
 from tests.twins import normal
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from ntkvar import PNCRegressor
 from ntkvar.experiments.pnc.problems import SHAPES
-from ntkvar.pnc.bias import distance_from_data
+from ntkvar.pnc.allowances import distance_from_data
 from ntkvar.pnc.rows import ExtrapolationWarning
 
 JUMP = "step, within 0.01 of the jump"

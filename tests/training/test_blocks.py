@@ -19,9 +19,9 @@ from ntkvar.models.chain import is_chain, push_forward
 from ntkvar.models.layers import Softplus
 from ntkvar.models.parameterised import cnn, mlp
 from ntkvar.training import stack, stepping
-from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
+from ntkvar.training.stepping import Checkpoint
 from tests.twins import dense_jacobian, dense_kernel, normal, raw_training, train_with_torch_optim
 
 X, Y, QUERIES = normal(9, 8), normal(9, 2, seed=1), normal(5, 8, seed=2)
@@ -294,5 +294,5 @@ def test_batch_statistics_end_at_the_stop_however_rarely_the_loss_is_read(monkey
         return MemberTrainer(make, X, Y).train("plain", "gd", 0, training).predict(QUERIES)
 
     often = predictions()
-    monkeypatch.setitem(stepping.STEPS_BETWEEN_LOOKS, "cpu", 1000)
+    monkeypatch.setitem(stepping.STEPS_BETWEEN_READS, "cpu", 1000)
     assert torch.equal(predictions(), often)

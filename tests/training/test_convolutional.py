@@ -10,9 +10,9 @@ from ntkvar.errors import InputError
 from ntkvar.models.alexnet import alexnet
 from ntkvar.models.wide_resnet import wide_resnet
 from ntkvar.training.batches import Batches, crop_and_flip
-from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import evaluate
 from ntkvar.training.members import MemberTrainer
+from ntkvar.training.stepping import Checkpoint
 from tests.twins import normal
 
 X, Y = normal(24, 3, 8, 8).float(), torch.arange(24) % 3

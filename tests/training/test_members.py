@@ -136,7 +136,7 @@ def test_larger_steps_follow_the_same_path():
 def test_looking_at_the_loss_rarely_changes_nothing(monkeypatch):
     training = raw_training(learning_rate=0.05, stop_loss=0.1)
     often = train("c", "gd", training)
-    monkeypatch.setitem(stepping.STEPS_BETWEEN_LOOKS, "cpu", 1000)
+    monkeypatch.setitem(stepping.STEPS_BETWEEN_READS, "cpu", 1000)
     rarely = train("c", "gd", training)
     assert rarely.fit == often.fit
     assert torch.equal(rarely.predict(QUERIES), often.predict(QUERIES))

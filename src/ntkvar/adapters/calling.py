@@ -3,11 +3,9 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import chain
-from typing import Any, overload
+from typing import Any
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -15,13 +13,8 @@ from ntkvar.adapters.copies import attributes_kept, overrides_train, snapshots, 
 from ntkvar.adapters.inputs import (
     Bundle,
     Inputs,
-    as_tensor,
-    bundle_of,
     describe,
-    require_resolution,
-    tensors_of,
 )
-from ntkvar.adapters.loaders import is_loader, read_all, read_batches
 from ntkvar.errors import InputError, NtkvarError
 
 MEGABYTE = 2**20
@@ -44,77 +37,6 @@ def trainable(model: nn.Module) -> Parameters:
     if any(parameter.is_complex() for parameter in parameters.values()):
         raise InputError("The model has complex parameters. Hold their two parts as real ones.")
     return parameters
-
-
-@overload
-def as_inputs(x: Tensor | ArrayLike, model: nn.Module, name: str = "x") -> Tensor: ...
-@overload
-def as_inputs(x: object, model: nn.Module, name: str = "x") -> Inputs: ...
-def as_inputs(x: Any, model: nn.Module, name: str = "x") -> Inputs:
-    """Return `x` on the model's device and in its dtype; indices and masks stay whole.
-
-    `x` is an array, a dict or tuple of arrays, a data set or a DataLoader.
-    """
-    return _cast(_as_given(x, model, name), model)
-
-
-def as_training_inputs(x: Any, model: nn.Module, name: str = "x") -> Inputs:
-    """Return `as_inputs`, or refuse if the cast rounds away what tells the points apart."""
-    given = _as_given(x, model, name)
-    inputs = _cast(given, model)
-    for before, after in zip(tensors_of(given), tensors_of(inputs), strict=True):
-        require_resolution(before, after, name)
-    return inputs
-
-
-def stream(
-    x: Any, model: nn.Module, name: str = "x", *, with_targets: bool = False
-) -> Iterator[tuple[Inputs, Any]]:
-    """Yield a data set's batches with their targets or None, and any other input as one batch."""
-    if not is_loader(x):
-        yield as_inputs(x, model, name), None
-        return
-    batches = read_batches(x, model, name, with_targets=with_targets)
-    for number, (inputs, targets) in enumerate(batches):
-        yield as_inputs(inputs, model, f"batch {number} of {name}"), targets
-
-
-def _as_given(x: Any, model: nn.Module, name: str) -> Inputs:
-    if is_loader(x):
-        x = read_all(x, model, name, with_targets=False)[0]
-    if isinstance(x, Bundle):
-        return x
-    if isinstance(x, Mapping):
-        return bundle_of(x, model, name)
-    if isinstance(x, tuple) and x and all(hasattr(part, "__array__") for part in x):
-        alike = len({part.shape for part in x}) == 1
-        if not alike or x[0].ndim:
-            bundle = bundle_of(x, model, name)
-            # Otherwise it is a tuple of points, as `zip(*pairs)` gives.
-            if not alike or _takes(model, _cast(bundle, model)):
-                return bundle
-    return as_tensor(x, name)
-
-
-def _cast(x: Inputs, model: nn.Module) -> Inputs:
-    weights = chain((p for p in model.parameters() if p.requires_grad), model.parameters())
-    like = next((p for p in weights if p.is_floating_point()), torch.empty(0))
-    if isinstance(x, Bundle):
-        tensors = [t.to(like) if t.is_floating_point() else t.to(like.device) for t in x.tensors]
-        return Bundle(tensors, x.call)
-    is_index = not x.is_floating_point() and any(
-        isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules()
-    )
-    return x.to(like.device, torch.long if is_index else like.dtype)
-
-
-def _takes(model: nn.Module, x: Inputs) -> bool:
-    try:
-        with evaluation_mode(model):
-            count_outputs(model, x)
-    except InputError:
-        return False
-    return True
 
 
 def logits_of(result: Any) -> Tensor:

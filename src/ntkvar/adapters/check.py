@@ -47,7 +47,7 @@ def check_model(model: nn.Module, x: Inputs) -> None:
     with plain_autograd(), naming_failure(x):
         if any(tensor.is_inference() for tensor in state_of(model)):
             raise InputError("The model was built under inference_mode. Build it outside.")
-        with _on_trial(model, x.device):
+        with _checking_mode(model, x.device):
             _require_weights_to_survive_eval(model)
             points = few_points(x)
             _require_own_graph(model, points)
@@ -60,7 +60,7 @@ def check_training(model: nn.Module, x: Inputs) -> None:
     """Refuse a draw that has passed `check_model`, but lacks a gradient in training mode."""
     if is_plain(model):
         return
-    with plain_autograd(), naming_failure(x), _on_trial(model, x.device):
+    with plain_autograd(), naming_failure(x), _checking_mode(model, x.device):
         set_mode(model, True)
         for layer in batch_norms(model):
             layer.training = False  # the statistics of so few points would magnify rounding
@@ -70,7 +70,7 @@ def check_training(model: nn.Module, x: Inputs) -> None:
 
 
 @contextmanager
-def _on_trial(model: nn.Module, device: torch.device) -> Iterator[None]:
+def _checking_mode(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Run the model in evaluation mode and with no weights at zero, and then put it back."""
     with preserved(model), differentiable(model), seeded(0, device):
         # A layer that starts at zero would hide all that lies before it.

@@ -1,4 +1,4 @@
-"""Inputs as people have them: an array, a table, or a dict or tuple of tensors."""
+"""The forms of inputs: an array, a table, or a dict or tuple of tensors."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

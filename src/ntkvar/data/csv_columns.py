@@ -1,4 +1,4 @@
-"""Which columns of a training table are inputs, and how any table becomes the same features."""
+"""Which columns and rows of a training table are data, and how any table becomes features."""
 
 import re
 import reprlib
@@ -6,13 +6,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal, Self
 
 import numpy as np
 
 from ntkvar.config.base import suggest
-from ntkvar.data.csv_file import MAX_COLUMNS, MISSING, NumberStyle, Sheet, name_key
-from ntkvar.data.csv_numbers import find_summary, is_number
+from ntkvar.data.csv_file import MAX_COLUMNS, MISSING, NumberStyle, Sheet, is_number, name_key
 from ntkvar.errors import DataError, TooLargeError
 from ntkvar.notes import Note
 
@@ -27,6 +27,10 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|idx|row|unnamed: \d+)|.*[a-z]I[dD
 _WHOLE = re.compile(r"\d+([.,]0+)?")
 # A number with a unit or a currency, a range, a date or a time.
 _QUANTITY = re.compile(r"\W*+\d[\W\d]*+[^\W\d]*+(\D*+|[\W\d]*+Z?)|\D*+\d++[.,]\d++")
+_CLOSING_ROWS = 6  # the last rows of a table, where a mean is looked for
+_SUM_TOLERANCE = 0.01
+_LINE_TOLERANCE = 0.001
+_COINCIDENCE = 1e-4  # a match that is less likely than this is not put down to chance
 
 
 @dataclass(frozen=True)
@@ -193,3 +197,36 @@ def _refuse_labelled_summary(sheet: Sheet) -> None:
     if name_key(label).rstrip(":") in _SUMMARIES and label not in labels:
         where = f"{sheet.path}, row {sheet.body[-1].line}, column 1"
         raise DataError(f"{where}: {label!r} marks a summary. Delete the row.")
+
+
+@np.errstate(all="ignore")
+def find_summary(table: np.ndarray) -> int | None:
+    """Return the index of the first row that summarises those above it, or of an opening total."""
+    # Means are sought only at the end: among all rows, one would match by chance.
+    above = table.cumsum(axis=0) - table
+    is_suspect = np.isclose(above, table, rtol=_SUM_TOLERANCE, atol=0).all(axis=1)
+    is_suspect &= table.any(axis=1)
+    is_suspect[-_CLOSING_ROWS:] = True
+    candidates = [(int(at), table[:at]) for at in np.flatnonzero(is_suspect) if at >= 3]
+    candidates += [(0, table[1:])] * (len(table) > 3)
+    return next((at for at, others in candidates if _summarises(table[at], others)), None)
+
+
+def _summarises(row: np.ndarray, others: np.ndarray) -> bool:
+    # A spreadsheet adds exact values, and saves rounded ones.
+    digits = [Decimal(f"{value:.12g}").as_tuple().exponent for value in row]
+    unit = 10.0 ** np.array(digits, float)
+    slack = 5 * unit * np.sqrt(len(others) / 12)  # five standard deviations of the rounding
+    is_sum = np.abs(row - others.sum(axis=0)) <= slack
+    is_mean = np.abs(row - others.mean(axis=0)) <= unit
+    stands_out = np.abs(row) > 2 * np.abs(others).max(axis=0) + slack
+    chances = np.fmin(1, 2 * np.where(is_mean, unit, slack) / others.std(axis=0))
+    if (is_sum | is_mean).all():
+        # On a line, as in a grid that starts 0, 1, 2, 3, the columns match by design.
+        return bool(stands_out.any() or (chances.prod() < _COINCIDENCE and not _on_a_line(others)))
+    return bool((stands_out & np.isclose(row, others.sum(axis=0), rtol=_COINCIDENCE, atol=0)).any())
+
+
+def _on_a_line(rows: np.ndarray) -> bool:
+    scaled = np.nan_to_num((rows - rows.mean(axis=0)) / np.ptp(rows, axis=0), posinf=0, neginf=0)
+    return bool(np.linalg.matrix_rank(scaled, rtol=_LINE_TOLERANCE) <= 1)

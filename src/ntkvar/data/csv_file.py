@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import reprlib
 import unicodedata
@@ -16,11 +17,14 @@ import numpy as np
 
 from ntkvar.config.base import suggest
 from ntkvar.config.data import Mark
-from ntkvar.data.csv_numbers import MARKS, is_number, parse_number
 from ntkvar.data.files import reading
 from ntkvar.errors import DataError, TooLargeError
 from ntkvar.storage import StrPath
 
+MARKS: tuple[Mark, ...] = (".", ",")
+
+_SEPARATORS = {".": ",' ", ",": ".' "}
+_PLAIN = str.maketrans("−–－＋．，’\u00a0\u202f\u2009", "---+.,'   ")
 MAX_BYTES = 50 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 20_000
@@ -33,6 +37,34 @@ _HEADER_SEARCH_ROWS = 100
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\x1a"))
 _EXCEL_TEXT = re.compile(r'^="(.*)"$')  # with which exports keep Excel from reformatting a value
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def _pattern(mark: Mark) -> re.Pattern[str]:
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?P<separator>[{_SEPARATORS[mark]}])\d{{3}}(?:(?P=separator)\d{{3}})*"
+    )
+    return re.compile(
+        rf"[+-]?(?:{grouped}(?:[{mark}]\d*)?|(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
+    )
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in MARKS}
+
+
+def parse_number(cell: str, mark: Mark) -> float:
+    """Return the finite number that `cell` spells with the decimal `mark`, or else NaN."""
+    text = cell if cell.isascii() else cell.translate(_PLAIN)
+    if not (match := _PATTERNS[mark].fullmatch(text)):
+        return math.nan
+    if match["separator"]:
+        text = text.replace(match["separator"], "")
+    value = float(text.replace(mark, "."))
+    return value if math.isfinite(value) else math.nan
+
+
+def is_number(cell: str) -> bool:
+    """Whether `cell` is a number with either mark."""
+    return any(not math.isnan(parse_number(cell, mark)) for mark in MARKS)
 
 
 class CsvOptions(NamedTuple):

@@ -8,8 +8,7 @@ import numpy as np
 
 from ntkvar.config.data import DatasetSource
 from ntkvar.data.csv_columns import Columns, category, column_kind, refuse_respellings
-from ntkvar.data.csv_file import MISSING, CsvOptions, NumberStyle, Sheet, read_text
-from ntkvar.data.csv_numbers import is_number
+from ntkvar.data.csv_file import MISSING, CsvOptions, NumberStyle, Sheet, is_number, read_text
 from ntkvar.data.files import file_md5
 from ntkvar.data.labels import FEW_CLASSES, encode_labels, read_targets, to_float32_columns
 from ntkvar.data.prepared import Dataset

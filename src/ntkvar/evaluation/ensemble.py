@@ -9,14 +9,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from ntkvar.adapters.calling import (
-    as_inputs,
-    evaluation_mode,
-    naming_failure,
-    outputs,
-    plain_autograd,
-    stream,
-)
+from ntkvar.adapters.calling import evaluation_mode, naming_failure, outputs, plain_autograd
+from ntkvar.adapters.conversion import as_inputs, stream
 from ntkvar.adapters.loaders import POINTS_PER_BATCH, is_loader
 from ntkvar.errors import InputError
 from ntkvar.evaluation import checks

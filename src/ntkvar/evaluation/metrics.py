@@ -1,16 +1,20 @@
-"""Every metric, declared once. Out-of-distribution is the positive class."""
+"""Every metric, declared once, and the curves behind them. Out-of-distribution is positive."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from ntkvar.evaluation.points import TIE_DECIMALS, Points
 
 ECE_BINS = 15
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2  # dense where the curves bend
+MAX_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -97,3 +101,28 @@ METRICS: dict[str, Metric] = {
     "aupr": DetectionMetric("AUPR", "higher", aupr),
     "fpr95": DetectionMetric("FPR at 95% TPR", "lower", fpr95),
 }
+
+
+def true_positive_rates(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Return the ROC curve of a score at each of `FALSE_POSITIVE_RATES`."""
+    false, true, _ = roc_curve(*pooled(inside, outside))
+    return np.interp(FALSE_POSITIVE_RATES, false, true)
+
+
+def reliability_bins(points: Points) -> pd.DataFrame:
+    """Return `metric,expected,observed,points` for bins of equal size, by what is expected.
+
+    For `accuracy`, the likeliest class's probability stands against how often it is right. For
+    `rmse`, the members' spread stands against their mean's error. Raw outputs have no bins.
+    """
+    lines = []
+    for metric, expected, observed, power in (
+        ("accuracy", "confidence", "likeliest_correct", 1.0),
+        ("rmse", "spread", "squared_error", 0.5),
+    ):
+        if expected in points:
+            pairs = np.column_stack([points[expected], points[observed]])
+            ordered = pairs[np.argsort(pairs[:, 0], kind="stable")]
+            for part in np.array_split(ordered, min(MAX_BINS, math.isqrt(len(pairs)))):
+                lines.append((metric, *part.mean(axis=0) ** power, len(part)))
+    return pd.DataFrame(lines, columns=["metric", "expected", "observed", "points"])

@@ -1,4 +1,4 @@
-"""What an ensemble says of each point: its scores, and how near it comes to the target."""
+"""Each point's uncertainty scores and prediction errors."""
 
 from dataclasses import dataclass
 

@@ -8,9 +8,13 @@ from numpy.typing import ArrayLike
 
 from ntkvar.errors import InputError
 from ntkvar.evaluation import checks
-from ntkvar.evaluation.curves import FALSE_POSITIVE_RATES, reliability_bins, true_positive_rates
 from ntkvar.evaluation.measure import Key, measure
-from ntkvar.evaluation.metrics import METRICS
+from ntkvar.evaluation.metrics import (
+    FALSE_POSITIVE_RATES,
+    METRICS,
+    reliability_bins,
+    true_positive_rates,
+)
 from ntkvar.evaluation.points import SCORES, Points, describe_points
 from ntkvar.evaluation.reading import OutputType, Reading, Statement, Task
 from ntkvar.evaluation.sampling import jackknife_subsets

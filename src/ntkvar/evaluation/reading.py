@@ -1,4 +1,4 @@
-"""What a set of outputs is, and which task it belongs to: as stated, or as far as it shows."""
+"""The type of a set of outputs and their task, as stated by the caller or inferred."""
 
 from dataclasses import dataclass
 from typing import Literal, Self

@@ -40,9 +40,9 @@ class Sampled:
 
         `name` identifies the members: values of one name and size are paired member by member.
         """
-        parts: Parts = {("points", key): _shares(values) for key, values in terms.items()}
+        parts: Parts = {("points", key): _error_terms(values) for key, values in terms.items()}
         if groups := len(left_out):
-            parts["members", (name, groups)] = (groups - 1) * _shares(left_out)
+            parts["members", (name, groups)] = (groups - 1) * _error_terms(left_out)
         return cls(value, parts, groups > 0)
 
     @property
@@ -74,7 +74,7 @@ def mean_of_repeats(repeats: Sequence[Sampled]) -> Sampled:
     mean = mean_of(repeats)
     if len(repeats) < 2 or not mean.parts:
         return mean
-    spread = _shares(np.array([repeat.value for repeat in repeats]))
+    spread = _error_terms(np.array([repeat.value for repeat in repeats]))
     return Sampled(mean.value, mean.parts | {("repeats", len(repeats)): spread}, True)
 
 
@@ -84,7 +84,7 @@ def jackknife_subsets(members: int) -> np.ndarray:
     return np.arange(members) % max(groups, 1) != np.arange(-1, groups)[:, None]
 
 
-def _shares(values: np.ndarray) -> np.ndarray:
+def _error_terms(values: np.ndarray) -> np.ndarray:
     count = len(values)
     return (values - values.mean()) / math.sqrt(count * max(count - 1, 1))
 

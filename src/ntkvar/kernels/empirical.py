@@ -11,8 +11,6 @@ from torch import Tensor, nn
 from ntkvar.adapters.calling import (
     MEGABYTE,
     activation_bytes,
-    as_inputs,
-    as_training_inputs,
     count_outputs,
     differentiable,
     evaluation_mode,
@@ -20,13 +18,13 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.check import check_model, is_plain
+from ntkvar.adapters.conversion import as_inputs, as_training_inputs
 from ntkvar.adapters.copies import preserved
 from ntkvar.adapters.inputs import Inputs, column_names, with_columns
 from ntkvar.config.training import DEFAULT_MEMORY_MB
-from ntkvar.devices import repeatable
+from ntkvar.devices import repeatable, require_memory
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.features import FeatureMap, Features, Outputs, add_deferred, kernel_dtype
-from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import Progress, track
 
 # Enough for matrix products at full speed, and few enough to save nearly half by symmetry.
@@ -182,3 +180,15 @@ def _fill(
             for kernel, *parts in zip(kernels, *held.values(), strict=True):
                 add_deferred(kernel, parts, budget / 2)
         held.clear()
+
+
+def kernel_change(start: nn.Module, trained: nn.Module, x: Tensor, memory_mb: float) -> float:
+    """Return `‖Θ_0 − Θ_t‖ / ‖Θ_0‖` on `x`."""
+    initial = kernel_matrix(start, x, memory_mb=memory_mb)
+    moved = kernel_matrix(trained, x, memory_mb=memory_mb).sub_(initial)
+    return _frobenius_norm(moved) / _frobenius_norm(initial)
+
+
+def _frobenius_norm(matrix: Tensor) -> float:
+    # By rows: one float32 sum of millions of squares is off in the second digit.
+    return float(torch.linalg.vector_norm(matrix, dim=1).double().norm())

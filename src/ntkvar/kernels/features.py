@@ -21,7 +21,7 @@ from ntkvar.progress import track
 CACHE_BYTES = 64 * MEGABYTE
 # Rows of the kernel's upper triangle in one product: full speed, with little done twice.
 PANEL_ROWS = 1024
-# Features that come one by one are dear to compute again, so their smaller form may cost this
+# Features that come one by one are costly to compute again, so their smaller form may cost this
 # many times the products.
 GRAM_ALLOWANCE = 8
 
@@ -118,7 +118,7 @@ class FeatureMap:
         """Whether to keep `a` and `δ` in place of a layer's gradients, where they are smaller."""
         for differentiate, closed_forms in _ROUTES:
             self._use(differentiate, closed_forms, sets)
-            if is_plain(model) or all(map(self._passes_trial, sets)):
+            if is_plain(model) or all(map(self._agrees_with_autograd, sets)):
                 return
         self._use(one_by_one, False, sets)
 
@@ -196,7 +196,7 @@ class FeatureMap:
         allowance = GRAM_ALLOWANCE if self._differentiate is one_by_one else 1
         return layer.prefers_gram(self._entries, allowance)
 
-    def _passes_trial(self, x: Inputs) -> bool:
+    def _agrees_with_autograd(self, x: Inputs) -> bool:
         """Whether each parameter's gradient is plain autograd's, at the first and last point."""
         parameters, generator = trainable(self._model), torch.Generator().manual_seed(0)
         layers, tolerance = self._traced[point_shapes(x)], tolerance_of(self._model, x)

@@ -28,11 +28,11 @@ _VERDICTS: WeakKeyDictionary[nn.Module, dict[Route, bool]] = WeakKeyDictionary()
 
 def jacobian_product(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
     """Return `J(x) direction` as `(points, outputs)`."""
-    if holds(by_forward_mode, model, x):
+    if is_exact(by_forward_mode, model, x):
         # An operator may lack a forward-mode rule only at some points, or only under autocast.
         with suppress(RuntimeError):
             return by_forward_mode(model, x, direction)
-    if holds(by_second_backward, model, x):
+    if is_exact(by_second_backward, model, x):
         return by_second_backward(model, x, direction)
     require_linearisation(model, x)
     return by_rows(model, x, direction)
@@ -40,7 +40,9 @@ def jacobian_product(model: nn.Module, x: Inputs, direction: Parameters) -> Tens
 
 def require_linearisation(model: nn.Module, x: Inputs) -> None:
     """Refuse a model whose backward pass is no product with a matrix."""
-    if not any(holds(route, model, x) for route in (by_forward_mode, by_second_backward, by_rows)):
+    if not any(
+        is_exact(route, model, x) for route in (by_forward_mode, by_second_backward, by_rows)
+    ):
         raise InputError(
             "The model has no linearisation: its gradients are not finite, or a hook or a custom "
             "backward clips them or adds to them. Remove that, or train in the regime gd or sgd "
@@ -54,7 +56,7 @@ def transposed_product(model: nn.Module, x: Inputs, weights: Tensor) -> list[Ten
         return _pull_back(model, outputs(model, x), weights)
 
 
-class Graphs:
+class AutogradGraphs:
     """The autograd graphs of `f` and of `v ↦ Jᵀ v`, whose own backward pass applies `J`."""
 
     def __init__(self, model: nn.Module, chunks: Sequence[Inputs]) -> None:
@@ -85,7 +87,7 @@ def by_forward_mode(model: nn.Module, x: Inputs, direction: Parameters) -> Tenso
 
 def by_second_backward(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
     """Three passes, which need a backward pass that can itself be differentiated."""
-    return Graphs(model, [x]).push_forward(list(direction.values()))
+    return AutogradGraphs(model, [x]).push_forward(list(direction.values()))
 
 
 def by_rows(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
@@ -98,15 +100,15 @@ def by_rows(model: nn.Module, x: Inputs, direction: Parameters) -> Tensor:
     return torch.stack(products).view(len(x), -1)
 
 
-def holds(route: Route, model: nn.Module, x: Inputs) -> bool:
+def is_exact(route: Route, model: nn.Module, x: Inputs) -> bool:
     """Whether `route` is exact for a model whose weights stay as they are. It is tried once."""
     verdicts = _VERDICTS.setdefault(model, {})
     if route not in verdicts:
-        verdicts[route] = is_plain(model) or _passes_trial(route, model, few_points(x))
+        verdicts[route] = is_plain(model) or _agrees_with_autograd(route, model, few_points(x))
     return verdicts[route]
 
 
-def _passes_trial(route: Route, model: nn.Module, x: Inputs) -> bool:
+def _agrees_with_autograd(route: Route, model: nn.Module, x: Inputs) -> bool:
     """Compare `⟨v, J d⟩` with `⟨Jᵀ v, d⟩`, along a `d` in which every parameter counts alike."""
     generator = torch.Generator().manual_seed(0)
     with plain_autograd(), repeatable(x.device), torch.no_grad(), differentiable(model):

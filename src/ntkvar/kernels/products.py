@@ -1,5 +1,6 @@
-"""Products with a model's Jacobian and kernel, which need neither to be stored."""
+"""Products and solves with a model's Jacobian and kernel. Products need neither to be stored."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -15,21 +16,57 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.inputs import Inputs
+from ntkvar.devices import require_memory
+from ntkvar.errors import NumericalError
 from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.kernels.features import FeatureMap, Features
 from ntkvar.kernels.jacobian import (
-    Graphs,
+    AutogradGraphs,
     by_second_backward,
-    holds,
+    is_exact,
     jacobian_product,
     transposed_product,
 )
-from ntkvar.kernels.solve import Cholesky, require_memory
 from ntkvar.matmul import IS_INTEL, matvecs, mm
 
+# Tried in turn, as multiples of the kernel's rounding level.
+JITTER_LADDER = (0.0, 1e1, 1e2, 1e3, 1e4)
 TYPICAL_PRODUCTS = 150
 # Reading an entry of a stored kernel from memory takes about as long as this many multiplications.
 READING_COST = 7
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """The factor of `kernel + (ridge + jitter) I`."""
+
+    factor: Tensor
+    jitter: float
+    """What had to be added to the diagonal of a singular kernel; 0 for any other."""
+
+    @classmethod
+    def of(cls, kernel: Tensor, ridge: float = 0.0) -> "Cholesky":
+        """Factorise `kernel + ridge I`. The ridge is absolute: not scaled by trace or size."""
+        # A pivot this small is rounding error, as from a duplicated point, even if it is positive.
+        rounding = torch.finfo(kernel.dtype).eps * float(kernel.diagonal().max())
+        diagonal = kernel.diagonal().double() + ridge
+        matrix = kernel.to(torch.float64, copy=True)
+        for multiple in JITTER_LADDER:
+            matrix.diagonal().copy_(diagonal + multiple * rounding)
+            factor, failed = torch.linalg.cholesky_ex(matrix)
+            if not failed and factor.diagonal().min() ** 2 > 8 * rounding:
+                return cls(factor, multiple * rounding)
+            del factor
+        raise NumericalError(
+            "The kernel is not positive definite, even with a jitter of "
+            f"{JITTER_LADDER[-1] * rounding:.1e}. Do the outputs depend on the parameters?"
+        )
+
+    def solve(self, rhs: Tensor) -> Tensor:
+        """Return the float64 solution for a vector, or for each column of a matrix."""
+        columns = rhs.to(self.factor).reshape(len(rhs), -1)
+        half = torch.linalg.solve_triangular(self.factor, columns, upper=False)
+        return torch.linalg.solve_triangular(self.factor.mT, half, upper=True).reshape(rhs.shape)
 
 
 class DenseKernel:
@@ -159,12 +196,12 @@ class Linearisation:
         return self.size**2 * stored < TYPICAL_PRODUCTS * product
 
     @cached_property
-    def _graphs(self) -> Graphs | None:
+    def _graphs(self) -> AutogradGraphs | None:
         # With the graphs kept, a product repeats no forward pass: two fifths of its work.
         fit = len(self.x) <= points_in_budget(self.model, self.x, self.memory_mb)
-        if not fit or not holds(by_second_backward, self.model, self.x):
+        if not fit or not is_exact(by_second_backward, self.model, self.x):
             return None
-        return Graphs(self.model, self.x.split(self._chunk))
+        return AutogradGraphs(self.model, self.x.split(self._chunk))
 
     def _split(self, vector: Tensor) -> list[Tensor]:
         return list(vector.to(self.like).view(len(self.x), -1).split(self._chunk))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ntkvar.adapters import calling
+from ntkvar.adapters import calling, conversion
 from ntkvar.adapters.factory import call_factory, model_factory
 from ntkvar.config.data import Split
 from ntkvar.config.training import ModelSettings
@@ -167,7 +167,7 @@ class MeasuredCatalogue(Catalogue):
 
 def trace_layers(model: nn.Module, shape: Sequence[int]) -> tuple[Layer, ...]:
     """Return each matrix product and convolution of a forward pass as a layer."""
-    x = calling.as_inputs(torch.zeros(TRACED_POINTS, *shape), model)
+    x = conversion.as_inputs(torch.zeros(TRACED_POINTS, *shape), model)
     # Fused layers would hide their products, and `differentiable` avoids them.
     with calling.evaluation_mode(model), calling.differentiable(model):
         outputs = calling.count_outputs(model, x)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ntkvar.adapters.calling import as_inputs, chunk_points, count_outputs, predict
+from ntkvar.adapters.calling import chunk_points, count_outputs, predict
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.draws import copy_of, draw_model, freeze_statistics
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.config.training import DEFAULT_MEMORY_MB, Training

@@ -8,9 +8,8 @@ import numpy as np
 
 from ntkvar.config.regressor import IntervalMethod
 from ntkvar.errors import NumericalError
-from ntkvar.pnc.bias import SmoothingBias, extrapolation_variance
+from ntkvar.pnc.allowances import NoiseProfile, SmoothingBias, extrapolation_variance
 from ntkvar.pnc.intervals import Variance, batching_estimate, bootstrap_estimate
-from ntkvar.pnc.noise import NoiseProfile
 from ntkvar.pnc.rows import Scaling
 from ntkvar.pnc.uncertainty import Uncertainty
 from ntkvar.pnc.variance import covariance_factor, terms_of_factors

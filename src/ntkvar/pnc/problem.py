@@ -16,10 +16,9 @@ from ntkvar.config.regressor import (
 )
 from ntkvar.config.training import ModelSettings
 from ntkvar.kernels.infinite import infinite_kernels
-from ntkvar.pnc.bias import SmoothingBias
+from ntkvar.pnc.allowances import NoiseProfile, SmoothingBias
 from ntkvar.pnc.intervals import Sample, batches, redrawn_noise, resamples
 from ntkvar.pnc.kernel_form import KernelFits, solve_ridge
-from ntkvar.pnc.noise import NoiseProfile
 from ntkvar.pnc.predictor import Allowances, ArrayFunction, KernelFunction, Predictor, SampledMean
 from ntkvar.pnc.ridge import RidgePath
 from ntkvar.pnc.rows import Scaling

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.dropout import _DropoutNd
 
-from ntkvar.adapters.calling import as_inputs, bare_outputs, predict, trainable
+from ntkvar.adapters.calling import bare_outputs, predict, trainable
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.draws import draw_model
 from ntkvar.adapters.factory import model_factory, seeded
 from ntkvar.config.training import ModelSettings

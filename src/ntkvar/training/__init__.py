@@ -1,1 +1,1 @@
-"""Ensemble members and the two trainers: one that steps, and one that need not."""
+"""Ensembles and their training: gradient descent, and kernel solvers for linearised models."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ntkvar.progress import Progress
-from ntkvar.training.fit import Fit
+from ntkvar.training.functions import Fit
 from ntkvar.training.lanczos import (
     MAX_ITERATIONS,
     TYPICAL_ITERATIONS,

@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from ntkvar.config.training import Training
-from ntkvar.training.fit import Fit, divergence
+from ntkvar.training.functions import Fit, divergence
 
 STEPS_AT_ONCE = 512
 

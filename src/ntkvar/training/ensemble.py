@@ -10,7 +10,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ntkvar.adapters.calling import as_inputs, count_outputs, plain_autograd, stream
+from ntkvar.adapters.calling import count_outputs, plain_autograd
+from ntkvar.adapters.conversion import as_inputs, stream
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.adapters.inputs import Bundle, as_tensor, column_names, with_columns
 from ntkvar.adapters.loaders import is_loader
@@ -21,8 +22,7 @@ from ntkvar.errors import NEARLY_SINGULAR, DataError, InputError, ResultWarning
 from ntkvar.progress import Progress
 from ntkvar.storage import StrPath, load_arrays, save_arrays
 from ntkvar.training.calibration import Conformal, as_logits, fit_temperature
-from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member, predict_together
+from ntkvar.training.functions import Fit, Member, predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.serialise import pack_members, unpack_members
 from ntkvar.training.targets import held_out_targets
@@ -179,7 +179,7 @@ class Ensemble:
                 progress.report(len(members))
         self.members, self.classes, self.columns = members, classes, column_names(x)
         self.scaling = self.temperature = self._conformal = None
-        warn_of_fits(self.fits)
+        warn_unconverged(self.fits)
         return self
 
     @plain_autograd()
@@ -337,7 +337,7 @@ class Ensemble:
     @plain_autograd()
     def _predict(self, x: Any, summarise: Callable[[Tensor], Tensor], axis: int = 0) -> Any:
         """Summarise the members' outputs on each batch, and join the results along `axis`."""
-        parts = [_beside(x, summarise(outputs)) for outputs, _ in self.batch_outputs(x)]
+        parts = [_on_device_of(x, summarise(outputs)) for outputs, _ in self.batch_outputs(x)]
         result = torch.cat(parts, dim=axis)
         return result if is_loader(x) or _first_tensor(x) is not None else result.numpy()
 
@@ -365,12 +365,12 @@ def _first_tensor(x: Any) -> Tensor | None:
     return next((part for part in parts if isinstance(part, Tensor)), None)
 
 
-def _beside(x: Any, result: Tensor) -> Tensor:
+def _on_device_of(x: Any, result: Tensor) -> Tensor:
     given = _first_tensor(x)
     return result.cpu() if given is None else result.to(given.device)
 
 
-def warn_of_fits(fits: list[Fit]) -> None:
+def warn_unconverged(fits: list[Fit]) -> None:
     """Warn of members that did not converge, from a decorated function that the user called."""
     if losses := [fit.loss for fit in fits if fit.doubtful]:
         warnings.warn(

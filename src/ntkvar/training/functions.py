@@ -1,7 +1,8 @@
-"""A member as a function: a signed sum of networks and of their linearisations."""
+"""A member: the draws that make it up, its sum of terms, and how its training ended."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +10,73 @@ from torch import Tensor, nn
 from ntkvar.adapters.calling import Parameters, outputs, plain_autograd
 from ntkvar.adapters.check import is_plain
 from ntkvar.adapters.inputs import Inputs
-from ntkvar.config.training import Precision
+from ntkvar.config.training import Precision, Variant
 from ntkvar.devices import forward_passes
 from ntkvar.errors import NumericalError
 from ntkvar.kernels.jacobian import jacobian_product
 from ntkvar.models.chain import is_chain, push_forward
-from ntkvar.training.fit import Fit
 from ntkvar.training.probe import Probe
 from ntkvar.training.targets import TargetScaling
+
+Stream = tuple[str] | tuple[str, int]
+SHARED: Stream = ("shared",)
+
+
+class Recipe(NamedTuple):
+    """The random streams behind `member_j(x) = g_j(x) + [f(x, θ_t) − f(x, θ_start)]`."""
+
+    start: Stream
+    """That of `θ_start`."""
+    initial: Stream | None
+    """That of the network behind `g_j`, or None where `g_j` is zero."""
+    fitted: bool = False
+    """Whether `g_j` is that network's fit to its own outputs, and not the network itself."""
+
+    @property
+    def cancels(self) -> bool:
+        """Whether `g_j` is `f(·, θ_start)`, which leaves the trained network alone."""
+        return self.initial == self.start and not self.fitted
+
+
+def recipe(variant: Variant, index: int) -> Recipe:
+    """Return the draws of member `index`."""
+    own = ("member", index)
+    return {
+        "plain": Recipe(own, own),
+        "c": Recipe(own, None),
+        "a": Recipe(SHARED, own),
+        "i": Recipe(SHARED, own, fitted=True),
+        "d": Recipe(own, ("independent", index)),
+    }[variant]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The end of one training run."""
+
+    steps: int | None
+    """Updates taken; None for the converged solution."""
+    loss: float
+    """Training loss over the last epoch, without the ridge."""
+    converged: bool
+    """False if training reached `max_steps` before `stop_loss`, if a solve fell short of it, or if
+    the member is `underfit`."""
+    jitter: float = 0.0
+    """What was added to the diagonal of a singular kernel."""
+    doubtful: bool = False
+    """Whether the jitter or the kernel's rounding decides the solution, and not the data alone."""
+    underfit: bool = False
+    """Whether a constant fits the training targets, or one column of them, just as well."""
+    temperature: float | None = None
+    """For `mse` on class labels, the divisor that turns the outputs into logits."""
+
+
+def divergence(learning_rate: float, evidence: str) -> NumericalError:
+    """Return the error for a loss that grows without bound."""
+    return NumericalError(
+        f"The loss diverges at steps of {learning_rate:g}: {evidence}. "
+        "Lower learning_rate or step_factor."
+    )
 
 
 @dataclass(frozen=True)

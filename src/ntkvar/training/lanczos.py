@@ -18,7 +18,7 @@ from ntkvar.config.training import Training
 from ntkvar.errors import NumericalError
 from ntkvar.progress import Progress
 from ntkvar.training.diagonal import descend_diagonal
-from ntkvar.training.fit import Fit
+from ntkvar.training.functions import Fit
 
 Product = Callable[[Tensor], Tensor]
 Products = Callable[[list[Tensor]], list[Tensor]]

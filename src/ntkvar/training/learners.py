@@ -1,4 +1,4 @@
-"""What the stepping trainer can train: a network, or its linearisation in either of two forms."""
+"""What gradient descent can train: a network, or its linearisation in either of two forms."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -17,7 +17,7 @@ Loss = Callable[[Tensor], Tensor]
 
 
 class Learner(Protocol):
-    """A function with parameters that descend a loss."""
+    """A function whose parameters are trained."""
 
     parameters: list[Tensor]
     buffers: list[Tensor]

@@ -10,12 +10,12 @@ from ntkvar.adapters.calling import MEGABYTE, Parameters
 from ntkvar.config.training import Training
 from ntkvar.kernels.products import Linearisation
 from ntkvar.training.block_lanczos import descend_jointly
-from ntkvar.training.checkpoints import Checkpoint
-from ntkvar.training.fit import Fit
+from ntkvar.training.functions import Fit
 from ntkvar.training.lanczos import TYPICAL_ITERATIONS, Descent, descend_together
 from ntkvar.training.learners import KernelLearner, TangentLearner
-from ntkvar.training.objective import Objective, Single
-from ntkvar.training.stepping import descend
+from ntkvar.training.objective import Objective
+from ntkvar.training.optimisers import AutogradBlock
+from ntkvar.training.stepping import Checkpoint, descend
 from ntkvar.training.targets import default_stop_loss
 
 # Of the change of weights. A solve is doubtful if refining it once would add more than this.
@@ -54,7 +54,7 @@ def fit_by_steps(
         learner, objective = KernelLearner(start), replace(objective, training=training, chunk=None)
     else:
         learner = TangentLearner(start.model)
-    (fit,) = descend(Single(learner, objective), rate, checkpoint)
+    (fit,) = descend(AutogradBlock(learner, objective), rate, checkpoint)
     return learner.direction(), fit
 
 

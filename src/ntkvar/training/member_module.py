@@ -8,21 +8,22 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ntkvar.adapters.calling import as_inputs, evaluation_mode, logits_of, plain_autograd
+from ntkvar.adapters.calling import evaluation_mode, logits_of, plain_autograd
 from ntkvar.adapters.check import check_model, check_training
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.draws import (
     draw_model,
     freeze_statistics,
     new_batch_norms,
     set_mode,
+    share_frozen,
     training_copy,
 )
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
-from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Bundle, Inputs
 from ntkvar.config.base import Integer, Settings
 from ntkvar.errors import InputError
-from ntkvar.training.variants import recipe
+from ntkvar.training.functions import recipe
 
 
 class _Design(Settings):
@@ -93,7 +94,7 @@ class MemberModule(nn.Module):
         # Apart from the attributes, which an evaluation puts back as it found them.
         self._state = _State(is_checked=False, lacks_statistics=bool(new_batch_norms(network)))
         if start is not None and initial is not None and not self._state.lacks_statistics:
-            hold_once(initial, start)
+            share_frozen(initial, start)
         for fixed in self._fixed():
             fixed.requires_grad_(False)
         trained = set(network.parameters())

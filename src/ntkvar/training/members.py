@@ -17,10 +17,9 @@ from torch import Tensor, nn
 
 from ntkvar.adapters.calling import chunk_points, plain_autograd
 from ntkvar.adapters.check import check_model, check_training
-from ntkvar.adapters.draws import draw_model, freeze_statistics
-from ntkvar.adapters.examples import NEEDS_FIXED_INPUTS, read_examples
+from ntkvar.adapters.conversion import NEEDS_FIXED_INPUTS, read_examples
+from ntkvar.adapters.draws import draw_model, freeze_statistics, share_frozen
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
-from ntkvar.adapters.frozen import hold_once
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import (
     CURVATURE_POINTS,
@@ -36,9 +35,16 @@ from ntkvar.kernels.products import Linearisation
 from ntkvar.seeds import derive_seed
 from ntkvar.training.batches import Batches, Rows
 from ntkvar.training.calibration import as_logits, fit_temperature
-from ntkvar.training.checkpoints import Checkpoint
-from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member, Term, evaluate, predict_together
+from ntkvar.training.functions import (
+    SHARED,
+    Fit,
+    Member,
+    Stream,
+    Term,
+    evaluate,
+    predict_together,
+    recipe,
+)
 from ntkvar.training.lanczos import Descent, top_eigenvalue
 from ntkvar.training.linearised import fit_by_steps, fit_without_steps
 from ntkvar.training.networks import block_size, train_block
@@ -46,8 +52,8 @@ from ntkvar.training.objective import Objective
 from ntkvar.training.optimisers import ADAM_RATE
 from ntkvar.training.output_range import require_reachable
 from ntkvar.training.probe import Probe
+from ntkvar.training.stepping import Checkpoint
 from ntkvar.training.targets import Targets, class_probabilities, default_stop_loss, is_underfit
-from ntkvar.training.variants import SHARED, Stream, recipe
 
 # As a share of 1 / curvature. Descent is stable up to at least 4/3; the margin is for draws with
 # a larger kernel than θ_c's, and for networks that sharpen as they train.
@@ -242,7 +248,7 @@ class MemberTrainer:
         fixed: Sequence[Term] = (),
         cell: tuple[int, int] | None = None,
     ) -> Objective:
-        """Return what member `index` descends, on top of the `fixed` terms."""
+        """Return the loss of member `index`, on top of the `fixed` terms."""
         targets = self.targets(training)
         if training.stop_loss is None:
             stop_loss = default_stop_loss(targets.values, targets.classes is not None, training)
@@ -281,7 +287,7 @@ class MemberTrainer:
 
     def _draw(self, stream: Stream) -> nn.Module:
         model = draw_model(self._make_model, self._seed, *stream).to(self._device)
-        return hold_once(freeze_statistics(model, self.x), self.shared.model)
+        return share_frozen(freeze_statistics(model, self.x), self.shared.model)
 
     def _linearised(self, stream: Stream) -> Linearisation:
         if stream == SHARED:

@@ -9,19 +9,18 @@ from torch import Tensor, nn
 
 from ntkvar.adapters.calling import naming_failure
 from ntkvar.adapters.check import is_plain
-from ntkvar.adapters.draws import moving_buffers, training_copy
-from ntkvar.adapters.frozen import hold_once
+from ntkvar.adapters.draws import moving_buffers, share_frozen, training_copy
 from ntkvar.models.layers import reorder_filters
-from ntkvar.training.checkpoints import Checkpoint
-from ntkvar.training.fit import Fit
+from ntkvar.training.functions import Fit
 from ntkvar.training.learners import NetworkLearner
-from ntkvar.training.objective import Objective, Single
+from ntkvar.training.objective import Objective
+from ntkvar.training.optimisers import AutogradBlock
 from ntkvar.training.span import SpanLearner
 from ntkvar.training.stack import Stack, stack_size
-from ntkvar.training.stepping import descend
+from ntkvar.training.stepping import Checkpoint, descend
 
 Start = tuple[nn.Module, Objective]
-"""A draw, which is copied and never changed, and what it is to descend."""
+"""A draw, which is copied and never changed, and its loss."""
 Trained = tuple[nn.Module, Fit]
 
 
@@ -71,7 +70,7 @@ def _by_autograd(
         objective = replace(objective, chunk=None)
     span = SpanLearner.of(model, objective.batches.x, objective.training, memory_mb)
     with nullcontext() if is_plain(model) else naming_failure(objective.batches.x):
-        (fit,) = descend(Single(span or NetworkLearner(model), objective), rate, checkpoint)
+        (fit,) = descend(AutogradBlock(span or NetworkLearner(model), objective), rate, checkpoint)
     if span:
         span.write_weights()
-    return hold_once(model.eval(), start), fit
+    return share_frozen(model.eval(), start), fit

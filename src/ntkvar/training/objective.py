@@ -1,4 +1,4 @@
-"""What one member descends, and the block of one that descends it by autograd."""
+"""A member's loss and its gradients on a batch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ from torch import Tensor
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import Training
 from ntkvar.devices import forward_passes
-from ntkvar.training.batches import Batches, Draw, Rows
+from ntkvar.training.batches import Batches, Rows
 from ntkvar.training.learners import Learner
-from ntkvar.training.optimisers import OPTIMISERS
 from ntkvar.training.targets import mean_loss
 
 
@@ -55,39 +54,3 @@ class Objective:
 
         with forward_passes(self.training.precision, targets.device):
             return learner.gradients(x, rows, loss_of)
-
-
-class Single:
-    """A block of one member, for any learner and optimiser."""
-
-    size = 1
-
-    def __init__(self, learner: Learner, objective: Objective) -> None:
-        self._learner, self.objective, training = learner, objective, objective.training
-        self._start = [p.detach().clone() for p in learner.parameters if training.ridge]
-        self._optimiser = OPTIMISERS[training.optimizer](learner.parameters, training)
-        self._gradients: list[Tensor] = []
-        self.state = [*learner.parameters, *learner.buffers, *self._optimiser.state]
-        self.has_statistics = bool(learner.buffers)
-
-    def draws(self, epoch: int) -> list[Draw]:
-        return self.objective.batches.draws(epoch)
-
-    def differentiate(self, draw: Draw) -> Tensor:
-        rows, x = self.objective.batches.cut(draw)
-        loss, self._gradients = self.objective.gradients(self._learner, x, rows)
-        return loss
-
-    def update(self, rate: Tensor, stopped: Tensor) -> None:
-        # Let go of the gradients, so that the next ones reuse memory that is still in the cache.
-        gradients, self._gradients = self._gradients, []
-        parameters, ridge = self._learner.parameters, self.objective.training.ridge
-        if ridge:
-            moved = torch._foreach_sub(parameters, self._start)
-            gradients = list(torch._foreach_add(gradients, moved, alpha=2 * ridge))
-        # The fused kernel walks memory in order, so each gradient needs its parameter's layout.
-        gradients = [
-            g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
-            for g, p in zip(gradients, parameters, strict=True)
-        ]
-        self._optimiser.update(gradients, rate, stopped[0])

@@ -1,4 +1,4 @@
-"""torch's optimisers, with the rate and the order to stop held on the device."""
+"""Training one member by autograd, with torch's optimisers. The host waits for no step."""
 
 from abc import ABC, abstractmethod
 
@@ -8,6 +8,9 @@ from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from ntkvar.config.training import Training
+from ntkvar.training.batches import Draw
+from ntkvar.training.learners import Learner
+from ntkvar.training.objective import Objective
 
 ADAM_RATE = 1e-3
 
@@ -78,3 +81,39 @@ class Adam(Optimiser):
 
 
 OPTIMISERS: dict[str, type[Optimiser]] = {"sgd": Momentum, "adam": Adam, "adamw": Adam}
+
+
+class AutogradBlock:
+    """A block of one member, for any learner and optimiser."""
+
+    size = 1
+
+    def __init__(self, learner: Learner, objective: Objective) -> None:
+        self._learner, self.objective, training = learner, objective, objective.training
+        self._start = [p.detach().clone() for p in learner.parameters if training.ridge]
+        self._optimiser = OPTIMISERS[training.optimizer](learner.parameters, training)
+        self._gradients: list[Tensor] = []
+        self.state = [*learner.parameters, *learner.buffers, *self._optimiser.state]
+        self.has_statistics = bool(learner.buffers)
+
+    def draws(self, epoch: int) -> list[Draw]:
+        return self.objective.batches.draws(epoch)
+
+    def differentiate(self, draw: Draw) -> Tensor:
+        rows, x = self.objective.batches.cut(draw)
+        loss, self._gradients = self.objective.gradients(self._learner, x, rows)
+        return loss
+
+    def update(self, rate: Tensor, stopped: Tensor) -> None:
+        # Let go of the gradients, so that the next ones reuse memory that is still in the cache.
+        gradients, self._gradients = self._gradients, []
+        parameters, ridge = self._learner.parameters, self.objective.training.ridge
+        if ridge:
+            moved = torch._foreach_sub(parameters, self._start)
+            gradients = list(torch._foreach_add(gradients, moved, alpha=2 * ridge))
+        # The fused kernel walks memory in order, so each gradient needs its parameter's layout.
+        gradients = [
+            g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
+            for g, p in zip(gradients, parameters, strict=True)
+        ]
+        self._optimiser.update(gradients, rate, stopped[0])

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ntkvar.adapters.calling import as_inputs
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.inputs import Arguments, Bundle, Inputs, tensors_of
 
 POINTS = 8

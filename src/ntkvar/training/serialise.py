@@ -12,15 +12,13 @@ from torch import Tensor, nn
 
 from ntkvar.adapters.calling import naming_failure, trainable
 from ntkvar.adapters.check import rounding_of
-from ntkvar.adapters.draws import build_model, origin_of
+from ntkvar.adapters.draws import build_model, origin_of, share_frozen
 from ntkvar.adapters.factory import ModelFactory
-from ntkvar.adapters.frozen import hold_once
 from ntkvar.errors import InputError
 from ntkvar.progress import logger
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
-from ntkvar.training.fit import Fit
-from ntkvar.training.functions import Member, Term, evaluate
+from ntkvar.training.functions import Fit, Member, Term, evaluate
 from ntkvar.training.probe import Probe
 from ntkvar.training.targets import TargetScaling
 
@@ -104,7 +102,7 @@ def unpack_members(
         except RuntimeError as error:
             raise InputError(f"make_model does not match the saved weights: {error}") from error
         first = next(iter(described))
-        return model if group == first else hold_once(model, network(first))
+        return model if group == first else share_frozen(model, network(first))
 
     def rebuild(term: dict[str, Any]) -> Term:
         model, direction = network(term["model"]), None

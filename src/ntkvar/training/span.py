@@ -46,7 +46,7 @@ class SpanLearner:
         layer = modules[first]
         if not isinstance(layer, nn.Linear):
             return None
-        if not span_pays(len(x), layer.in_features, x.itemsize, training, memory_mb):
+        if not prefers_span(len(x), layer.in_features, x.itemsize, training, memory_mb):
             return None
         with evaluation_mode(model):
             is_exact = any(found.module is layer for found in find_layers(model, x))
@@ -71,7 +71,7 @@ class SpanLearner:
             self._layer.bias.add_(self._alpha.sum(dim=0))
 
 
-def span_pays(
+def prefers_span(
     points: int, inputs: int, itemsize: int, training: Training, memory_mb: float
 ) -> bool:
     """Whether steps in the span are exact, cheaper, and within the memory budget."""

@@ -21,7 +21,7 @@ from ntkvar.models.layers import WITH_DERIVATIVE
 from ntkvar.models.parameterised import Scale
 from ntkvar.training.batches import Draw, send
 from ntkvar.training.objective import Objective
-from ntkvar.training.span import span_pays
+from ntkvar.training.span import prefers_span
 
 # The members in a stack, by the most multiplications in one's forward pass: enough to keep the
 # device busy, and a divisor of the usual ensemble sizes. Timing plays no part, so bits repeat.
@@ -83,9 +83,9 @@ class Stack:
             for modules in zip(*linear, strict=True)
         ]
         # On a GPU, mini-batches are bound by the update, which is no smaller in the span.
-        self._in_span = span_pays(len(x), self._x.shape[1], x.itemsize, training, memory_mb) and (
-            x.is_cpu or self.objective.batches.per_epoch == 1
-        )
+        self._in_span = prefers_span(
+            len(x), self._x.shape[1], x.itemsize, training, memory_mb
+        ) and (x.is_cpu or self.objective.batches.per_epoch == 1)
         if self._in_span:
             scaled = self._layers[0].factor * self._x
             self._gram = (scaled @ scaled.T).add_(len(self._weights[0]) - 1)

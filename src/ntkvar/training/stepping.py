@@ -1,25 +1,61 @@
-"""The trainer that takes its steps: a block of members at once, each stopping by itself."""
+"""Gradient descent on a block of members, each of which stops by itself, with checkpoints."""
 
 import math
+import time
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ntkvar.adapters.factory import seeded
-from ntkvar.progress import Progress
+from ntkvar.progress import Progress, logger
 from ntkvar.seeds import derive_seed
+from ntkvar.storage import load_arrays, save_arrays
 from ntkvar.training.batches import Draw
-from ntkvar.training.checkpoints import Checkpoint
-from ntkvar.training.fit import Fit, divergence
+from ntkvar.training.functions import Fit, divergence
 from ntkvar.training.graphs import Graphs
 from ntkvar.training.objective import Objective
 
 # A network can blow up and die without ever overflowing, so finiteness is not test enough.
 DIVERGED_LOSS_RATIO = 1e6
 # Reading the loss stalls a GPU, which therefore decides by itself when to stop updating.
-STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 32}
+STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 32}
+
+
+class Checkpoint:
+    """A file that holds a run's tensors and random state. Its name must identify the run."""
+
+    def __init__(self, path: Path, seconds_between: float) -> None:
+        self.path = path
+        self._seconds_between = seconds_between
+        self._last_saved = time.monotonic()
+
+    def restore(self, state: list[Tensor]) -> int:
+        """Fill `state` from the file, if there is one, and return the epochs already done."""
+        self._last_saved = time.monotonic()
+        if not self.path.exists():
+            return 0
+        arrays, header = load_arrays(self.path)
+        for index, tensor in enumerate(state):
+            tensor.detach().copy_(torch.from_numpy(arrays[str(index)]))
+        torch.set_rng_state(torch.from_numpy(arrays["cpu_random"]))
+        if state[0].is_cuda:
+            torch.cuda.set_rng_state(torch.from_numpy(arrays["cuda_random"]), state[0].device)
+        logger.info("Resuming from the checkpoint after epoch %d.", header["epochs"])
+        return int(header["epochs"])
+
+    def save_if_due(self, state: list[Tensor], epochs: int) -> None:
+        """Write `state` if enough time has passed."""
+        if time.monotonic() - self._last_saved < self._seconds_between:
+            return
+        arrays = {str(index): tensor.numpy(force=True) for index, tensor in enumerate(state)}
+        arrays["cpu_random"] = torch.get_rng_state().numpy()
+        if state[0].is_cuda:
+            arrays["cuda_random"] = torch.cuda.get_rng_state(state[0].device).numpy()
+        save_arrays(self.path, arrays, {"epochs": epochs})
+        self._last_saved = time.monotonic()
 
 
 class Block(Protocol):
@@ -55,18 +91,18 @@ def descend(block: Block, learning_rate: float, checkpoint: Checkpoint | None = 
     batches, training = block.objective.batches, block.objective.training
     device = block.objective.targets.device
     epochs = math.ceil(training.step_limit(batches.per_epoch) / batches.per_epoch)
-    epochs_between_looks = math.ceil(STEPS_BETWEEN_LOOKS.get(device.type, 1) / batches.per_epoch)
+    epochs_between_reads = math.ceil(STEPS_BETWEEN_READS.get(device.type, 1) / batches.per_epoch)
     if block.has_statistics and training.loss_threshold:
-        epochs_between_looks = 1
+        epochs_between_reads = 1
     run = _Run(block, learning_rate, epochs * batches.per_epoch)
     with torch.no_grad(), seeded(derive_seed(batches.seed, "dropout"), device):
         first = checkpoint.restore(run.state) if checkpoint else 0
         progress = Progress("epochs", epochs, done=first)
         for done in range(first + 1, epochs + 1):
             run.take_epoch(done - 1)
-            if done % epochs_between_looks and done < epochs:
+            if done % epochs_between_reads and done < epochs:
                 continue
-            fits = run.look()
+            fits = run.read_fits()
             loss = max(fit.loss for fit in fits)
             if loss < training.loss_threshold or done == epochs:
                 break
@@ -105,7 +141,7 @@ class _Run:
             kind = weight, step == 0, place == per_epoch - 1
             self._graphs.run(partial(self._step, *kind), draw, kind)
 
-    def look(self) -> list[Fit]:
+    def read_fits(self) -> list[Fit]:
         """Read the state from the device, and raise if a loss has diverged."""
         fits, threshold = [], self._training.loss_threshold
         for steps, loss, first_loss, _ in zip(*self._readings.tolist(), strict=True):

@@ -1,6 +1,5 @@
 """Training a crossed design: every initial function from every set of starting weights."""
 
-import random
 from itertools import product
 from typing import Any
 
@@ -9,14 +8,16 @@ import pandas as pd
 import torch
 from torch import nn
 
-from ntkvar.adapters.calling import as_inputs, count_outputs, outputs
+from ntkvar.adapters.calling import count_outputs, outputs
+from ntkvar.adapters.check import random_state
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.draws import training_copy
 from ntkvar.adapters.factory import seeded
 from ntkvar.adapters.inputs import Inputs
 from ntkvar.config.training import Regime, Training
-from ntkvar.kernels.solve import require_memory
+from ntkvar.devices import require_memory
 from ntkvar.progress import Progress
-from ntkvar.training.ensemble import warn_of_fits
+from ntkvar.training.ensemble import warn_unconverged
 from ntkvar.training.functions import predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.variance.shares import crossed_shares
@@ -61,7 +62,7 @@ def train_design(
                 plain[request.member] = values
         fits += [member.fit for member in members.values()]
         progress.report(len(fits))
-    warn_of_fits(fits)
+    warn_unconverged(fits)
     return crossed_shares(crossed, plain)
 
 
@@ -77,13 +78,8 @@ def _training_is_random(trainer: MemberTrainer, regime: Regime, training: Traini
 def _draws_random_numbers(model: nn.Module, x: Inputs) -> bool:
     """Whether a pass in training mode advances a generator, as dropout does."""
 
-    def next_numbers() -> list[float]:
-        of_torch = [torch.rand((), device=device).item() for device in ("cpu", x.device)]
-        return [*of_torch, random.random(), np.random.random()]  # noqa: NPY002
-
     copy = training_copy(model)
     with seeded(0, x.device):
-        untouched = next_numbers()
-    with seeded(0, x.device):
+        before = random_state(x.device)
         outputs(copy, x)
-        return next_numbers() != untouched
+        return random_state(x.device) != before

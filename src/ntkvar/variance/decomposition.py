@@ -11,8 +11,7 @@ from ntkvar.adapters.calling import plain_autograd
 from ntkvar.adapters.factory import ModelFactory
 from ntkvar.adapters.inputs import column_names, with_columns
 from ntkvar.config.base import Integer, Positive
-from ntkvar.config.decomposition import Design
-from ntkvar.config.training import DEFAULT_MEMORY_MB, Regime, Training
+from ntkvar.config.training import DEFAULT_MEMORY_MB, Design, Regime, Training
 from ntkvar.devices import repeatable, resolve_device
 from ntkvar.training.members import MemberTrainer
 from ntkvar.variance.crossed import train_design

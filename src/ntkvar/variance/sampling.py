@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from ntkvar.adapters.calling import (
     MEGABYTE,
-    as_inputs,
     chunk_points,
     count_outputs,
     plain_autograd,
@@ -20,8 +19,8 @@ from ntkvar.adapters.calling import (
     trainable,
 )
 from ntkvar.adapters.check import check_model
+from ntkvar.adapters.conversion import NEEDS_FIXED_INPUTS, as_inputs, read_examples
 from ntkvar.adapters.draws import draw_model, freeze_statistics
-from ntkvar.adapters.examples import NEEDS_FIXED_INPUTS, read_examples
 from ntkvar.adapters.factory import ModelFactory, require_random_factory
 from ntkvar.adapters.inputs import (
     Bundle,
@@ -33,9 +32,9 @@ from ntkvar.adapters.inputs import (
     with_columns,
 )
 from ntkvar.config.training import Training
+from ntkvar.devices import require_memory
 from ntkvar.errors import InputError, NumericalError
 from ntkvar.kernels.empirical import kernel_matrix
-from ntkvar.kernels.solve import require_memory
 from ntkvar.progress import track
 from ntkvar.training.targets import Targets
 from ntkvar.variance.exact import ExactShares, exact_tables

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ntkvar.kernels.solve import Cholesky
+from ntkvar.kernels.products import Cholesky
 
 
 @dataclass(frozen=True)

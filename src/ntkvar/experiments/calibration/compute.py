@@ -15,17 +15,16 @@ from ntkvar.errors import NumericalError
 from ntkvar.evaluation.metrics import auroc
 from ntkvar.evaluation.points import predicted_labels
 from ntkvar.experiments.calibration.settings import Candidate, Probe
+from ntkvar.kernels.empirical import kernel_change
 from ntkvar.notes import Note
 from ntkvar.progress import logger, track
 from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
 from ntkvar.seeds import derive_seed
-from ntkvar.training.fit import Fit
-from ntkvar.training.functions import predict_together
+from ntkvar.training.functions import Fit, predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
 from ntkvar.training.networks import train_networks
-from ntkvar.variance.kernel_change import kernel_change
 
 Line = tuple[float, int, str, str, float]
 """A stopping loss, an ensemble size, a row, a column and its value."""

@@ -13,8 +13,7 @@ from pydantic import Field, JsonValue, model_validator
 from ntkvar.config.architectures import ARCHITECTURES
 from ntkvar.config.base import Count, suggest
 from ntkvar.config.data import DataSettings
-from ntkvar.config.decomposition import READ_BY_CLOSED_FORM, Design
-from ntkvar.config.training import ModelSettings, Training
+from ntkvar.config.training import READ_BY_CLOSED_FORM, Design, ModelSettings, Training
 from ntkvar.experiments.ensembles.settings import TRAIN, MemberSpec
 from ntkvar.experiments.theory.settings import TABLE_SUFFIXES, Cell
 from ntkvar.runtime.contract import Experiment, Job, Step

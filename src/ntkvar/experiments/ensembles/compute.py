@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ntkvar.adapters.calling import as_inputs
+from ntkvar.adapters.conversion import as_inputs
 from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.data.task import Task
 from ntkvar.errors import InputError, NtkvarError
@@ -20,9 +20,9 @@ from ntkvar.runtime.context import result_warnings
 from ntkvar.runtime.work import Work, key_settings
 from ntkvar.seeds import derive_seed
 from ntkvar.storage import fingerprint
-from ntkvar.training.checkpoints import Checkpoint
 from ntkvar.training.functions import Member, predict_together
 from ntkvar.training.members import MemberRequest, MemberTrainer
+from ntkvar.training.stepping import Checkpoint
 
 
 def train_members(work: Work) -> dict[str, Measurement]:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ntkvar.evaluation.curves import FALSE_POSITIVE_RATES, reliability_bins, true_positive_rates
+from ntkvar.evaluation.metrics import FALSE_POSITIVE_RATES, reliability_bins, true_positive_rates
 from ntkvar.evaluation.points import SCORES, Points
 from ntkvar.experiments.ensembles.claims import group_rows
 from ntkvar.experiments.ensembles.rows import Row

@@ -10,15 +10,15 @@ from ntkvar.config.training import Training, Variant
 from ntkvar.data.task import Task
 from ntkvar.errors import InputError
 from ntkvar.experiments.theory.settings import Cell, Plane
+from ntkvar.kernels.empirical import kernel_change
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
 from ntkvar.notes import Note
 from ntkvar.progress import Progress, track
 from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute
 from ntkvar.runtime.work import Work
-from ntkvar.training.fit import Fit
+from ntkvar.training.functions import Fit
 from ntkvar.training.members import MemberTrainer
-from ntkvar.variance.kernel_change import kernel_change
 from ntkvar.variance.one_hidden_layer import relu_moments, sampled_moments, single_point_variances
 from ntkvar.variance.sampling import Sampler
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from ntkvar.kernels.empirical import kernel_change
 from ntkvar.models.parameterised import mlp
 from ntkvar.training.members import MemberTrainer
-from ntkvar.variance.kernel_change import kernel_change
 from tests.twins import dense_kernel, normal, raw_training
 
 X, Y = normal(10, 20) / 3, normal(10, 3, seed=1) / 3
