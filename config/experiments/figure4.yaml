@@ -69,33 +69,27 @@ cpu:
         - {depth: 3, size: 30, widths: [8, 16, 32, 64]}
         - {depth: 5, size: 30, widths: [8, 16, 32, 64]}
 
+# MNIST is real here, so its curves get the time. Widths far apart give a slope the least noise.
 demo:
   cells_per_job: 100
   panels:
     mlp_mnist:
-      data: {size: 20, eval_size: 10}
+      data: {eval_size: 40}
       curves:
-        - {depth: 2, size: 30, widths: [64, 128, 256, 512, 1024]}
-        - {depth: 3, size: 20, widths: [64, 128, 256]}
-        - {depth: 5, size: 20, widths: [64, 128, 256]}
+        - {depth: 2, size: 200, widths: [128, 512, 2048]}
+        - {depth: 3, size: 100, widths: [128, 512, 2048]}
     cnn_mnist:
-      data: {size: 20, eval_size: 10}
+      data: {eval_size: 20}
       curves:
-        - {depth: 2, size: 15, widths: [4, 8, 16]}
-        - {depth: 3, size: 15, widths: [4, 8, 16]}
-        - {depth: 5, size: 15, widths: [4, 8, 16]}
+        - {depth: 2, size: 30, widths: [16, 64, 256]}
     mlp_cifar10:
       data: {size: 20, eval_size: 10}
       curves:
-        - {depth: 2, size: 20, widths: [64, 128, 256]}
-        - {depth: 3, size: 15, widths: [64, 128, 256]}
-        - {depth: 5, size: 15, widths: [64, 128, 256]}
+        - {depth: 2, size: 15, widths: [64, 128, 256]}
     cnn_cifar10:
       data: {size: 20, eval_size: 10}
       curves:
         - {depth: 2, size: 15, widths: [4, 8, 16]}
-        - {depth: 3, size: 15, widths: [4, 8, 16]}
-        - {depth: 5, size: 15, widths: [4, 8, 16]}
 
 test:
   cells_per_job: 100

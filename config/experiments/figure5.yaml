@@ -31,20 +31,19 @@ cpu:
         - {depth: 3, size: 10, widths: [64, 128, 256, 512, 1024]}
     cnn_cifar10:
       curves:
-        - {depth: 2, size: 10, widths: [4, 8, 16, 32]}
+        - {depth: 2, size: 10, widths: [8, 16, 32, 64]}
 
 demo:
   cells_per_job: 100
   panels:
     mlp_mnist:
-      data: {size: 20}
       curves:
-        - {depth: 2, size: 4, widths: [64, 256, 1024]}
-        - {depth: 3, size: 4, widths: [64, 256, 1024]}
+        - {depth: 2, size: 16, widths: [512, 2048, 8192]}
     cnn_cifar10:
-      data: {size: 20}
+      data: {size: 10}
+      training: {learning_rate: 0.02}
       curves:
-        - {depth: 2, size: 3, widths: [2, 8, 32]}
+        - {depth: 2, size: 2, widths: [8, 16, 32]}
 
 test:
   cells_per_job: 100

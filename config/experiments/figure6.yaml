@@ -17,27 +17,31 @@ paper:
       kernels: 200
       curves:
         - {depth: 2, size: 10, widths: [16, 32, 64, 128, 256, 512, 1024]}
-        - {depth: 3, size: 10, widths: [16, 32, 64, 128, 256, 512, 1024]}
+        # At this rate, about one in a hundred of the deeper CNNs with 16 channels is unstable.
+        - {depth: 3, size: 10, widths: [32, 64, 128, 256, 512, 1024]}
 
+# Narrow CNNs need a lower rate to be stable on every seed: python -m benchmarks.margins
 cpu:
   cells_per_job: 4
   panels:
     cnn_cifar10:
       data: {eval_size: 40}
+      training: {learning_rate: 0.02}
       kernels: 20
       curves:
-        - {depth: 2, size: 6, widths: [4, 8, 16, 32]}
-        - {depth: 3, size: 6, widths: [4, 8, 16, 32]}
+        - {depth: 2, size: 6, widths: [8, 16, 32]}
+        - {depth: 3, size: 6, widths: [8, 16, 32]}
 
 demo:
   cells_per_job: 100
   panels:
     cnn_cifar10:
-      data: {size: 20, eval_size: 10}
+      data: {size: 10, eval_size: 10}
+      training: {learning_rate: 0.02}
       kernels: 10
       curves:
-        - {depth: 2, size: 5, widths: [4, 8, 16]}
-        - {depth: 3, size: 5, widths: [4, 8, 16]}
+        - {depth: 2, size: 3, widths: [8, 16, 32]}
+        - {depth: 3, size: 3, widths: [8, 16, 32]}
 
 test:
   cells_per_job: 100

@@ -41,18 +41,17 @@ cpu:
         - {depth: 3, size: 3, widths: [512, 1024, 2048]}
 
 demo:
-  cells_per_job: 100
   panels:
     shallow:
-      data: {size: 50}
+      data: {size: 100}
       training: {step_factor: 8, warmup_steps: 150}
       curves:
-        - {depth: 2, size: 3, widths: [128, 256, 512]}
+        - {depth: 2, size: 4, widths: [512, 1024, 2048, 4096]}
     deep:
       data: {size: 50}
       training: {step_factor: 8, warmup_steps: 150}
       curves:
-        - {depth: 3, size: 3, widths: [128, 256, 512]}
+        - {depth: 3, size: 3, widths: [512, 1024, 2048]}
 
 test:
   cells_per_job: 100

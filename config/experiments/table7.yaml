@@ -38,7 +38,7 @@ cpu:
 
 demo:
   model: {depth: 10, width: 1}
-  data: {size: 128, eval_size: 100}
+  data: {size: 64, eval_size: 100}
   training: {batch_size: 16}
   members: 2
   repeats: 2
