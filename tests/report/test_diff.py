@@ -54,7 +54,7 @@ def test_each_column_is_compared_in_its_own_units(tmp_path, file, text, value, n
         for at, number in enumerate((value, near, far))
     )
     assert compare_runs(one, close).disagreements == []
-    (line,) = compare_runs(one, distant).disagreements
+    ((_, line),) = compare_runs(one, distant).disagreements
     assert line.startswith(file)
     assert f"{value:g} against {far:g}" in line
 

@@ -22,6 +22,7 @@ def make():
     sizes = importlib.import_module("zoo_" + "sizes")
     first = nn.Linear(4, sizes.WIDTH)
     first.bias.data += float((HERE / "checkpoint.txt").read_text())
+    first.table = torch.tensor(float((HERE / "table.txt").read_text()))
     dropout = nn.Dropout(float((HERE / "rate.txt").read_text()))
     return nn.Sequential(first, blocks.Act(), dropout, nn.Linear(sizes.WIDTH, 2))
 """
@@ -43,6 +44,7 @@ ZOO = {
     "lib/zoo_sizes.py": "WIDTH = 3",
     "checkpoint.txt": "0.5",
     "rate.txt": "0.1",
+    "table.txt": "1",
 }
 
 
@@ -71,6 +73,7 @@ def identity(tmp_path):
         (("zoo/blocks.py", "relu", "tanh"), False, False),
         (("lib/zoo_sizes.py", "3", "4"), False, False),
         (("checkpoint.txt", "0.5", "0.51"), False, False),
+        (("table.txt", "1", "2"), False, False),
         (("rate.txt", "0.1", "0.2"), False, False),
     ],
 )

@@ -89,8 +89,8 @@ def _against_run(one: Path, other: Path, exact: bool, in_full: bool) -> int:
     print(
         "\nThe runs disagree:" if found.disagreements else "\nEvery number is within its tolerance."
     )
-    for _, group in groupby(found.disagreements, key=lambda line: line.split()[0]):
-        lines = list(group)
+    for _, group in groupby(found.disagreements, key=lambda pair: pair[0]):
+        lines = [line for _, line in group]
         kept = lines if in_full else lines[:LINES_A_FILE]
         more = [f"and {len(lines) - len(kept):,} more, which --all lists"] * (kept != lines)
         print(*(f"  {line}" for line in kept + more), sep="\n")

@@ -101,7 +101,8 @@ def as_text(jobs: Mapping[str, Mapping[str, Estimate]], tflops: float | None = N
     ]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
-    notes = [note for note in (BOUND, UNKNOWN) if any(note[0] in row[2] for row in rows)]
+    notes = [BOUND] * any(job.cost.is_bound for job in known)
+    notes += [UNKNOWN] * (len(known) < len(everything))
     return "\n".join([*map(str.rstrip, lines), "", *notes]).rstrip()
 
 

@@ -154,7 +154,7 @@ def _leave_out(offers: dict[str, dict[str, list[Piece]]], entries: Iterable[str]
 
 
 def _refuse_loss(taken: Piece, in_target: Iterable[Piece]) -> None:
-    """Keep a result from being overwritten by one that answers another question.
+    """Refuse to overwrite a result with one of other settings.
 
     One of the paper's is replaced by a run that is nearer to the paper, or by the same run again.
     """

@@ -1,8 +1,8 @@
 """The files of a run, each named by a hash of all that it depends on.
 
 So a file that exists is up to date, and Snakemake need only make those that are missing. Two kinds
-of file vouch for others that Snakemake does not manage: a job's listing for entries in the store,
-and a receipt for files in the output folder. Each is dropped once that is no longer true.
+of file list others that Snakemake does not manage: a job's listing names entries in the store, and
+a receipt names files in the output folder. Each is deleted once those files are gone or changed.
 """
 
 import json
@@ -40,7 +40,7 @@ class Plan:
 
     Args:
         config: the run's config.
-        memos: a folder for the hashes of data files, so that each is read once.
+        hash_cache: a folder for the hashes of data files, so that each is read once.
         on_gpu: whether jobs will get a GPU.
         will_run: returns whether jobs are going to run, or are only listed.
     """
@@ -48,11 +48,12 @@ class Plan:
     def __init__(
         self,
         config: Config,
-        memos: Path,
+        hash_cache: Path,
         on_gpu: bool = False,
         will_run: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.config, self._memos, self._on_gpu, self._will_run = config, memos, on_gpu, will_run
+        self.config, self._hash_cache = config, hash_cache
+        self._on_gpu, self._will_run = on_gpu, will_run
         self.jobs, self.prepared = cache(self._jobs), cache(self._prepared)
         self.report, self.receipt = cache(self._report), cache(self._receipt)
         self._listing, self._models = cache(self._listing_of), dict[str, str]()
@@ -60,7 +61,7 @@ class Plan:
         self._package, self._torch = cache(_package_hash), version("torch")
         # Snakemake deletes an output before it makes it, and locks only its own working folder.
         # So working folders that share `results_dir` share the store, and no other file.
-        self._home = os.path.relpath(Path.cwd(), config.run.results_dir.resolve())
+        self._working_folder = os.path.relpath(Path.cwd(), config.run.results_dir.resolve())
 
     def names(self, target: str) -> list[str]:
         """Return the experiments of a target."""
@@ -114,7 +115,7 @@ class Plan:
         return [*self.data(name), *environments, *self.listings(name), self.report(name)]
 
     def _path(self, stem: str, suffix: str, *causes: Any) -> Path:
-        key = fingerprint(self._home, *causes)[:KEY_LENGTH]
+        key = fingerprint(self._working_folder, *causes)[:KEY_LENGTH]
         return self.config.results / f"{stem}.{key}{suffix}"
 
     def _jobs(self, name: str) -> list[Job]:
@@ -193,7 +194,7 @@ class Plan:
         return local_files(name, split, config.datasets[name], config.run.data_dir)
 
     def _content(self, files: list[Path]) -> str:
-        """Hash files and their names, which may be labels. As in git, few are ever read twice."""
+        """Hash files and their names, which may be labels. The hash is cached by their stats."""
         if not files:
             return ""
         try:
@@ -202,14 +203,14 @@ class Plan:
                 (str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
                 for file, stat in zip(files, map(Path.stat, files), strict=True)
             ]
-            memo = self._memos / fingerprint(stamps)
-            if not memo.exists():
+            cached = self._hash_cache / fingerprint(stamps)
+            if not cached.exists():
                 top = os.path.commonpath([file.absolute() for file in files])
                 names = [os.path.relpath(file, top) for file in files]
-                write_text(memo, fingerprint(names, digest_files(files)))
+                write_text(cached, fingerprint(names, digest_files(files)))
         except OSError as error:
             raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        return memo.read_text()
+        return cached.read_text()
 
 
 def write_receipt(receipt: Path, folder: Path, files: Iterable[str]) -> None:
@@ -238,6 +239,6 @@ def _is_valid_listing(path: Path, store: Path) -> bool:
 
 
 def _package_hash() -> str:
-    """Hash every byte that a report may depend on. One that runs for nothing takes seconds."""
+    """Hash all code that a report may depend on. A needless report costs only seconds."""
     files = (file for suffix in ("py", "html", "tex") for file in PACKAGE.rglob(f"[!.]*.{suffix}"))
     return digest_files([*sorted(files), PUBLISHED])

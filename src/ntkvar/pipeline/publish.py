@@ -97,7 +97,10 @@ def _copy_of(folder: Path) -> Iterator[Path]:
 
 
 def _move_changes(copy: Path, before: Mapping[str, str], folder: Path) -> None:
-    """Apply to `folder` what changed in `copy`. The page goes first and comes last, for a kill."""
+    """Apply to `folder` what changed in `copy`.
+
+    The page is deleted first and moved in last, so a killed run leaves no page of other tables.
+    """
     after = _digests(copy)
     changed = {name for name in after if after[name] != before.get(name)}
     for name in (before.keys() - after.keys()) | changed.intersection(REPORT_FILES):

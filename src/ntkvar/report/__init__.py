@@ -1,1 +1,1 @@
-"""Metrics, tables, figures and the comparison. Nothing here imports torch or jax."""
+"""The comparison with the paper, tables, the page and the PDF. Nothing here imports torch."""

@@ -117,7 +117,7 @@ def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
     lines = []
     for table, row, column, mean, std in published.itertuples(index=False):
         ours, allowed = means.get((table, row, column), math.nan), tolerance(column, mean, std)
-        setting, verdict, error, standing = "", "not run", math.nan, "not run"
+        setting, verdict, error, size = "", "not run", math.nan, "not run"
         if not math.isnan(ours):
             record = records[table]
             setting = record.setting_of(row) or ""
@@ -125,26 +125,26 @@ def compare(folder: Path, records: Mapping[str, Record]) -> pd.DataFrame:
                 verdict = "within" if is_within(ours, float(mean), allowed) else "outside"
                 error = record.errors.get(row, {}).get(column, math.nan)
                 measured = (table, row, column, record.shortcuts.get(row)) in harmless
-                standing = "paper" if setting == "paper" else "full size" if measured else "reduced"
-        judged = setting, verdict, error, standing, role_of(table, row, column)
+                size = "paper" if setting == "paper" else "full size" if measured else "reduced"
+        judged = setting, verdict, error, size, role_of(table, row, column)
         lines.append((table, row, column, mean, ours, allowed, *judged))
     return pd.DataFrame(lines, columns=COLUMNS)
 
 
-def tally(cells: pd.DataFrame, *standings: str) -> tuple[int, int]:
-    """Return how many cells of these standings are within tolerance, and how many there are."""
-    verdicts = cells.loc[cells["counted_as"].isin(standings), "verdict"]
+def tally(cells: pd.DataFrame, *counted_as: str) -> tuple[int, int]:
+    """Return how many of the cells so counted are within tolerance, and how many there are."""
+    verdicts = cells.loc[cells["counted_as"].isin(counted_as), "verdict"]
     return int((verdicts == "within").sum()), len(verdicts)
 
 
 def count_table(comparison: pd.DataFrame) -> list[tuple[str, list[str]]]:
-    """Return, for each table and role, `within of all` for each standing, and the cells not run.
+    """Return, for each table and role, `within of all` for each size, and the cells not run.
 
     There is no total: one table's cells are not independent, and some test far less than others.
     """
 
     def counts(cells: pd.DataFrame) -> list[str]:
-        *ran, (_, not_run) = (tally(cells, standing) for standing in COUNTED_AS)
+        *ran, (_, not_run) = (tally(cells, size) for size in COUNTED_AS)
         return [
             *(f"{within} of {count}" if count else "–" for within, count in ran),
             f"{not_run or '–'}",

@@ -21,13 +21,13 @@ from ntkvar.results.frames import is_tidy, read_csv, read_tidy
 from ntkvar.results.record import Record
 
 # Columns that say which line this is, though they may hold numbers.
-_PLACES = (
+_KEY_COLUMNS = (
     *("row", "column", "set", "panel", "subject", "part", "claim", "depth", "x1", "x2"),
     *("d", "m", "size", "residuals", "networks trained", "seed", "other seed"),
     *("sharpness", "bias_std", "stop_loss"),
 )
 # Columns that say how much was run, or that put the numbers into words.
-_REMARKS = (
+_IGNORED_COLUMNS = (
     *("used", "points", "seeds", "train", "setup"),
     *("rank", "caveat", "verdict", "tolerance"),
 )
@@ -110,8 +110,8 @@ class Differences:
     identical: list[str]
     changed: list[str]
     """Files whose bytes differ, or that only one folder has."""
-    disagreements: list[str]
-    """What rounding on another machine does not explain."""
+    disagreements: list[tuple[str, str]]
+    """What rounding on another machine does not explain: the file or subject, and a line on it."""
     cells: dict[str, Agreement] = field(default_factory=dict)
     """For each table that both have, its means."""
     numbers: dict[str, Agreement] = field(default_factory=dict)
@@ -130,15 +130,16 @@ def compare_runs(one: Path, other: Path) -> Differences:
     found = Differences(identical, [name for name in names if name not in identical], [])
     for name in {**records[0], **records[1]}:
         if not (name in records[0] and name in records[1]):
-            found.disagreements.append(f"{name}: only in {one if name in records[0] else other}")
+            found.disagreements.append((name, f"{name}: only in {folders[name in records[1]]}"))
             continue
-        found.disagreements.extend(_claims(records[0][name], records[1][name]))
+        claims = _claims(records[0][name], records[1][name])
+        found.disagreements.extend(("claims", line) for line in claims)
         held = [{p.name for p in files_of(f, name) if p.suffix == ".csv"} for f in folders]
         for file in sorted(held[0] | held[1]):
             if file in held[0] & held[1]:
                 _compare_file(one / file, other / file, records[0][name], found)
             else:
-                found.disagreements.append(f"{file}: only in {folders[file in held[1]]}")
+                found.disagreements.append((file, f"{file}: only in {folders[file in held[1]]}"))
     return found
 
 
@@ -156,7 +157,7 @@ def _compare_file(one: Path, other: Path, record: Record, found: Differences) ->
         read_tidy(one), read_tidy(other)  # for their checks
     frames = read_csv(one), read_csv(other)
     if list(frames[0]) != list(frames[1]):
-        found.disagreements.append(f"{one.stem}: its columns differ")
+        found.disagreements.append((one.name, f"{one.stem}: its columns differ"))
         return
     # A spread widens what its value is allowed, and from a few repeats is too rough to compare.
     keys, measures = _split_columns(pd.concat(frames))
@@ -175,14 +176,15 @@ def _compare_file(one: Path, other: Path, record: Record, found: Differences) ->
             place = where if column == "mean" else f"{where} {column}"
             if math.isnan(first) != math.isnan(second):
                 holder = other if math.isnan(first) else one
-                found.disagreements.append(f"{place}: ran only in {holder.parent}")
+                found.disagreements.append((one.name, f"{place}: ran only in {holder.parent}"))
             elif not math.isnan(first + second):
                 tolerance = tolerance_of(suffix, column, pair[0], kind)
-                allowed = max(tolerance.allowed(first, second), spread, _reach(*pair, column))
+                noise = max(spread, _half_interval(*pair, column))
+                allowed = max(tolerance.allowed(first, second), noise)
                 verdicts[column].append(is_within(first, second, allowed))
                 if not verdicts[column][-1]:
                     gap = f"{first:g} against {second:g} (± {allowed:.3g})"
-                    found.disagreements.append(f"{place}: {gap}")
+                    found.disagreements.append((one.name, f"{place}: {gap}"))
     every = [verdict for column in verdicts.values() for verdict in column]
     found.numbers[one.name] = Agreement(sum(every), len(every))
     if is_table and not suffix:
@@ -191,7 +193,7 @@ def _compare_file(one: Path, other: Path, record: Record, found: Differences) ->
 
 def _split_columns(frame: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Return the columns that name a line, and those that measure something."""
-    places, ignored = set(_PLACES), {*_REMARKS, *_SPREADS}
+    places, ignored = set(_KEY_COLUMNS), {*_IGNORED_COLUMNS, *_SPREADS}
     # `n` counts repeats or training points, `members` may name a candidate of the calibration,
     # and `width` is a network's or an interval's.
     (ignored if "mean" in frame else places).add("n")
@@ -221,7 +223,7 @@ def _number(line: dict[str, str], column: str, default: float) -> float:
     return value if math.isfinite(value) else default
 
 
-def _reach(one: dict[str, str], other: dict[str, str], column: str) -> float:
+def _half_interval(one: dict[str, str], other: dict[str, str], column: str) -> float:
     """Return half the narrower of two lines' intervals, which a value near zero needs."""
     if column not in ("value", "low", "high"):
         return 0.0

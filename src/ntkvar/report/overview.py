@@ -140,7 +140,7 @@ def _curve_sizes(record: Record | None) -> Counter[str]:
 def _describe_sizes(sizes: Counter[str], things: str) -> str:
     """Return, say, `Of 28 cells, 8 at the paper's size, 4 reduced and 16 not run.`"""
     counts = {
-        "at the paper's size": sum(sizes[standing] for standing in COUNTING),
+        "at the paper's size": sum(sizes[size] for size in COUNTING),
         "reduced": sizes["reduced"],
         "on stand-in data": sizes["stand-in"],
         "not run": sizes["not run"],

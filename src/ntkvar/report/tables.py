@@ -24,7 +24,7 @@ class Cell:
     text: str
     bold: bool = False
     greyed: bool = False
-    """Whether it is reduced or did not run."""
+    """Set if it is reduced or did not run."""
     published: str = ""
     verdict: str = ""
     """`within` or `outside`, if it has one."""
@@ -109,8 +109,8 @@ def shown_table(path: Path, record: Record, comparison: pd.DataFrame) -> Table:
     for row, (label, *printed) in zip(tidy["row"].unique(), rest, strict=True):
         setting = record.setting_of(row)
         compared = [beside.get((row, column)) for column in tidy["column"].unique()]
-        standings = {cell["counted_as"] for cell in compared if cell}
-        remark = _remark(record.shortcuts.get(row), setting, standings) if is_main else ""
+        counted_as = {cell["counted_as"] for cell in compared if cell}
+        remark = _remark(record.shortcuts.get(row), setting, counted_as) if is_main else ""
         is_large = setting in ("paper", None) or row in full_size
         shown = [_cell(*pair, is_large) for pair in zip(printed, compared, strict=True)]
         lines.append([Cell(label.text, greyed=all(c.greyed for c in shown), remark=remark), *shown])
@@ -181,9 +181,9 @@ def _is_text(column: list[str]) -> bool:
     return bool(pd.to_numeric(filled, errors="coerce").isna().mean() > 0.5)
 
 
-def _remark(shortcut: str | None, setting: str | None, standings: set[str]) -> str:
-    if "full size" in standings:
-        return "partly full size" if "reduced" in standings else "full size"
+def _remark(shortcut: str | None, setting: str | None, counted_as: set[str]) -> str:
+    if "full size" in counted_as:
+        return "partly full size" if "reduced" in counted_as else "full size"
     if setting == "reduced" and shortcut:
         return "reduced by shortcuts"
     return "paper's settings" if setting == "paper" else setting or ""

@@ -159,7 +159,7 @@ class Store:
         name: str,
         key: str,
         maker: Mapping[str, Any],
-        suffices: Callable[[Entry], bool] = lambda entry: True,
+        is_usable: Callable[[Entry], bool] = lambda entry: True,
     ) -> tuple[Entry, bool]:
         """Return the entry to take for a unit and True, or else the one to fill and False.
 
@@ -167,12 +167,12 @@ class Store:
         """
         folder, maker = self.folder / key, {"commit": self.commit, **maker}
         own = Entry(folder, fingerprint(maker["conditions"]), maker)
-        if own.has(RESULT) and suffices(own):
+        if own.has(RESULT) and is_usable(own):
             return own, True
         finished = sorted(folder.glob(f"[!.]*.{RESULT}.npz"))
         entries = [replace(own, name=path.name.partition(".")[0]) for path in finished]
         reusable = _with_same_model(entries) if self.reuse == "settings" else []
-        if entry := next(filter(suffices, reusable), None):
+        if entry := next(filter(is_usable, reusable), None):
             return entry, True
         if entries:
             differing = min(map(_differences, entries), key=len)

@@ -1,1 +1,1 @@
-"""What surrounds a job of any kind: its plan, device, store, provenance and cost."""
+"""The contract of an experiment, and the running of a job: its log, device, units and cost."""

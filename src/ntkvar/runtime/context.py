@@ -1,4 +1,4 @@
-"""What surrounds every job: its log and threads, and errors without a traceback."""
+"""Setting up any job: its log and threads, and errors without a traceback."""
 
 import logging
 import os
@@ -55,7 +55,7 @@ def job(log: StrPath, threads: int = 1) -> Iterator[None]:
 
 
 def versions() -> dict[str, str]:
-    """Return this process's, since a job may run in a conda environment or on another machine."""
+    """Return this process's package versions. A job may run in another environment."""
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 

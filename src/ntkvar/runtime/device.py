@@ -1,4 +1,4 @@
-"""What surrounds a numerical job: a device of its own, set to repeat its results."""
+"""Setting up a numerical job: a device of its own, in deterministic mode."""
 
 import ctypes
 import os

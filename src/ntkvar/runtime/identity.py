@@ -79,6 +79,8 @@ def _draw(model: ModelSettings, x: np.ndarray, device: torch.device) -> _Draw:
         inputs = as_inputs(x, network)
         outputs = _flat(predict(network, inputs, len(x)))
         state = network.state_dict() | dict(network.named_buffers())
+        for prefix, layer in network.named_modules():  # a lookup table may be a plain attribute
+            state |= {f"{prefix}.{key}": value for key, value in vars(layer).items()}
         tensors = {name: _flat(value) for name, value in state.items() if isinstance(value, Tensor)}
         return _Draw(network, tensors, outputs, _training_pass(network, inputs))
 

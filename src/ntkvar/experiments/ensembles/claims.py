@@ -34,7 +34,7 @@ Errors = Mapping[str, Mapping[str, float]]
 """Standard errors by row and column."""
 
 
-def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFrame) -> None:
+def write_evidence(stem: Path, table: EnsembleTable, at_equal_size: pd.DataFrame) -> None:
     """Write the cells of each row's first `used` members, and what the row was trained on.
 
     An AUROC grows with the ensemble, so regimes are compared on the members that all have.
@@ -51,7 +51,7 @@ def write_evidence(stem: Path, table: EnsembleTable, on_equal_terms: pd.DataFram
         }
         for row, group in groups.items()
     )
-    write_csv(f"{stem}_evidence.csv", on_equal_terms.merge(setups, on="row"))
+    write_csv(f"{stem}_evidence.csv", at_equal_size.merge(setups, on="row"))
 
 
 def judge_rows(stem: Path, record: Record, numbers: list[int]) -> list[Claim]:

@@ -60,8 +60,10 @@ class _Setup:
             settings = key_settings(spec, task)
             del settings["row"], settings["data"]
             key = fingerprint(settings, points, work.compute.seed)
-            self._entries[spec.name], found = work.store.find(spec.name, key, maker, self._suffices)
-            self.missing += [] if found else [spec]
+            entry, is_stored = work.store.find(spec.name, key, maker, self._is_usable)
+            self._entries[spec.name] = entry
+            if not is_stored:
+                self.missing.append(spec)
 
     def train(self, specs: list[MemberSpec]) -> Iterator[int]:
         """Train and store the members, and yield how many each block held."""
@@ -105,7 +107,7 @@ class _Setup:
             address=entry.address,
         )
 
-    def _suffices(self, entry: Entry) -> bool:
+    def _is_usable(self, entry: Entry) -> bool:
         return entry.has(WEIGHTS) or entry.has(*(item for item, _ in self._sets))
 
     def _train_block(self, block: dict[MemberRequest, MemberSpec]) -> None:
@@ -132,7 +134,7 @@ class _Setup:
                 member.fit.loss,
                 "the limit" if member.fit.steps is None else f"{member.fit.steps:,} steps",
             )
-        if work.keep_weights:  # A rerun goes on from those, and would never come back for this.
+        if work.keep_weights:  # A rerun starts from the weights, and would not delete it.
             checkpoint.path.unlink(missing_ok=True)
         # Last, so that a job that is stopped meanwhile keeps its weights.
         with _name_in_errors(specs):

@@ -102,8 +102,8 @@ def write_ensemble_table(
         "_reliability": reliability_curves({name: row.test for name, row in rows.items()}),
     }.items():
         write_csv(f"{stem}{suffix}.csv", frame)
-    on_equal_terms = _cells(table, {name: row.on_equal_terms for name, row in rows.items()})
-    write_evidence(stem, table, on_equal_terms[list(TIDY_COLUMNS)])
+    at_equal_size = _cells(table, {name: row.at_equal_size for name, row in rows.items()})
+    write_evidence(stem, table, at_equal_size[list(TIDY_COLUMNS)])
     outputs = Outputs(stem, record)
     draw_figures(outputs, {name: title for name, (title, _) in names.items()}, table.scores())
     render_table(outputs, table.claims)

@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -47,7 +45,7 @@ class Row:
     score: str
     """The one behind its cells of the table."""
     ensembles: list[Values] = field(default_factory=list)
-    on_equal_terms: list[Values] = field(default_factory=list)
+    at_equal_size: list[Values] = field(default_factory=list)
     """The same at the size of the table's smallest ensemble, for comparing regimes."""
     test: Points = field(default_factory=dict)
     """The test points, as the first ensemble sees them."""
@@ -61,9 +59,10 @@ class Row:
 def predictions_of(
     table: EnsembleTable, results: Mapping[str, Measurement]
 ) -> Iterator[Predictions]:
-    """Yield what `train_members` found of each member."""
-    for name, spec in table.units().items():
-        result = results[name]
+    """Yield what `train_members` found of each member, one ensemble after another."""
+    rows = table.row_names()
+    for spec in sorted(table.units().values(), key=lambda s: (s.repeat, rows.index(s.row))):
+        result = results[spec.name]
         (_, targets), (_, test), *ood = result.arrays.items()
         yield Predictions(
             row=spec.row,
@@ -86,41 +85,34 @@ def gather_rows(
 ) -> tuple[dict[str, Row], list[Note]]:
     """Return each row, and the notes on the data.
 
-    Members arrive in any order and a jackknife needs a whole ensemble, so they wait on disk:
-    a table's predictions can be larger than the memory.
+    An ensemble is measured and let go as soon as it is whole, since a table's predictions can be
+    larger than the memory. A row's ensembles must come in order.
     """
     rows = {name: Row(score) for name, score in table.scores().items()}
+    sizes = {name: table.regimes[key].members for name, (key, _) in table.rows().items()}
     notes: dict[Note, None] = {}
     missing = Counter((s.row, s.repeat, s.index) for s in table.units().values())
-    waiting: dict[tuple[int, str], dict[int, tuple[Path, float | None]]] = defaultdict(dict)
-    sets: dict[str, tuple[np.ndarray, list[str]]] = {}
-    with TemporaryDirectory() as scratch:
-        for number, member in enumerate(members):
-            if not missing.pop((member.row, member.repeat, member.index), 0):
-                raise DataError(
-                    f"Member {member.index} of {member.row} is repeated or not asked for."
-                )
-            row = rows[member.row]
-            if member.targets.ndim > 1 and row.score != "variance":
-                raise InputError(
-                    f"The score {row.score} needs class labels; in regression, use variance."
-                )
-            path = Path(scratch, f"{number}.npz")
-            waiting[member.repeat, member.row][member.index] = path, member.temperature
-            np.savez(path, member.test, *member.ood.values())
-            sets[member.row] = member.targets, list(member.ood)
-            row.unconverged += not member.converged
-            row.underfit += member.underfit
-            row.jitter = max(row.jitter, member.jitter)
-            row.stand_in |= member.stand_in
-            notes |= dict.fromkeys(note.on(member.row) for note in member.notes)
-            if member.targets.ndim == 1 and member.temperature is None:
-                notes[Note.of("no_temperature").on(member.row)] = None
-        for name, _, index in missing:
-            raise DataError(f"The predictions of member {index} of {name} are missing.")
-        for (repeat, name), stored in sorted(waiting.items()):
-            files, temperatures = zip(*(stored[index] for index in sorted(stored)), strict=True)
-            _add_ensemble(rows[name], table, name, repeat, files, temperatures, *sets[name])
+    waiting: dict[tuple[str, int], list[Predictions]] = defaultdict(list)
+    for member in members:
+        if not missing.pop((member.row, member.repeat, member.index), 0):
+            raise DataError(f"Member {member.index} of {member.row} is repeated or not asked for.")
+        row, ensemble = rows[member.row], (member.row, member.repeat)
+        if member.targets.ndim > 1 and row.score != "variance":
+            raise InputError(
+                f"The score {row.score} needs class labels; in regression, use variance."
+            )
+        row.unconverged += not member.converged
+        row.underfit += member.underfit
+        row.jitter = max(row.jitter, member.jitter)
+        row.stand_in |= member.stand_in
+        notes |= dict.fromkeys(note.on(member.row) for note in member.notes)
+        if member.targets.ndim == 1 and member.temperature is None:
+            notes[Note.of("no_temperature").on(member.row)] = None
+        waiting[ensemble].append(member)
+        if len(waiting[ensemble]) == sizes[member.row]:
+            _add_ensemble(row, table, sorted(waiting.pop(ensemble), key=lambda m: m.index))
+    for name, _, index in missing:
+        raise DataError(f"The predictions of member {index} of {name} are missing.")
     return rows, list(notes)
 
 
@@ -129,21 +121,12 @@ def smallest_size(table: EnsembleTable) -> int:
     return min(group.members for group in table.regimes.values())
 
 
-def _add_ensemble(
-    row: Row,
-    table: EnsembleTable,
-    name: str,
-    repeat: int,
-    files: Sequence[Path],
-    temperatures: Sequence[float | None],
-    targets: np.ndarray,
-    ood_names: list[str],
-) -> None:
+def _add_ensemble(row: Row, table: EnsembleTable, members: Sequence[Predictions]) -> None:
+    name, repeat, targets = members[0].row, members[0].repeat, members[0].targets
+    size, temperatures = len(members), [member.temperature for member in members]
     # The jackknife's subsets, and last the members that every row has.
-    subsets = np.vstack(
-        [jackknife_subsets(len(files)), np.arange(len(files)) < smallest_size(table)]
-    )
-    outputs = _stack(files, 0)
+    subsets = np.vstack([jackknife_subsets(size), np.arange(size) < smallest_size(table)])
+    outputs = np.stack([member.test for member in members])
     if targets.ndim > 1:
         reading = Reading(None)
     elif None in temperatures:
@@ -152,31 +135,25 @@ def _add_ensemble(
         divisors = tuple(filter(None, temperatures))
         reading = Reading.of(outputs, targets, Statement(output_type="logits"), divisors)
     test = describe_points(outputs, subsets, reading, targets)
-    del outputs  # one set at a time is in memory
     if row.score not in test:
         raise InputError(
             f"The members of {name} give log-probabilities, which have no {row.score}. Choose "
             "another score, or end the model before its softmax."
         )
-    ood = [describe_points(_stack(files, 1 + at), subsets, reading) for at in range(len(ood_names))]
+    ood = {
+        key: describe_points(np.stack([member.ood[key] for member in members]), subsets, reading)
+        for key in members[0].ood
+    }
 
     def take(which: int | slice) -> tuple[Points, dict[str, Points]]:
-        first, *rest = ({k: v[which] for k, v in points.items()} for points in (test, *ood))
-        return first, dict(zip(ood_names, rest, strict=True))
+        first, *rest = ({k: v[which] for k, v in p.items()} for p in (test, *ood.values()))
+        return first, dict(zip(ood, rest, strict=True))
 
     data = table.regimes[table.rows()[name][0]].data.model_dump_json()
     values = measure(*take(slice(-1)), data, repeat)
     row.ensembles.append(values)
     if not subsets[-1].all():
         values = measure(*take(slice(-1, None)), scores=[row.score])
-    row.on_equal_terms.append(values)
+    row.at_equal_size.append(values)
     if not repeat:
         row.test, row.ood = take(0)
-
-
-def _stack(files: Sequence[Path], position: int) -> np.ndarray:
-    def read(path: Path) -> np.ndarray:
-        with np.load(path) as arrays:
-            return arrays[f"arr_{position}"]
-
-    return np.stack([read(path) for path in files])

@@ -120,13 +120,13 @@ def measure_claims(study: PncStudy, results: Results) -> list[Finding]:
 def _formula_findings(part: Draws, draws: Arrays) -> Iterator[Finding]:
     """Yield the smallest `m`, and the largest at which the formula still matters."""
     sizes, floor = part.mean_networks, variance_over_runs(draws["linearised"])
-    telling = [m for m in sizes if draws["bracket"].mean() / m >= FORMULA_OVER_FLOOR * floor]
-    for m in sorted({min(sizes), max(telling, default=min(sizes))}):
+    above_floor = [m for m in sizes if draws["bracket"].mean() / m >= FORMULA_OVER_FLOOR * floor]
+    for m in sorted({min(sizes), max(above_floor, default=min(sizes))}):
         subject = f"observed var(h*) over the formula plus the floor, m = {m}"
         ratio = partial(_formula_ratio, draws, sizes.index(m), m)
         finding = _measure(8, subject, "ratio", ratio, part.runs)
         hidden = finding.caveat or "the floor hides the formula"
-        yield finding if telling else replace(finding, caveat=hidden)
+        yield finding if above_floor else replace(finding, caveat=hidden)
 
 
 def _procedural_ratio(cost: Arrays, sets: np.ndarray) -> float:

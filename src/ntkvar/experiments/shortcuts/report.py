@@ -17,7 +17,7 @@ from ntkvar.results.record import Record
 from ntkvar.runtime.finished import ExperimentResults, Results
 
 COLUMNS = ["table", "row", "column", "shortcut", "members", "true", "fast", "effect", "allowed"]
-# Such a line matches no row at the paper's size, and so vouches for none.
+# Such a line matches no row at the paper's size, and so makes none count as full size.
 AT_ANOTHER_SIZE = " (at another size)"
 
 
