@@ -82,7 +82,7 @@ def check_command_line(words: Sequence[str], started_in: Path) -> None:
 def _profiles(given: argparse.Namespace) -> list[str]:
     """Return the profiles that Snakemake reads, but for the packaged default."""
     profiles = given.profile or [os.environ.get("SNAKEMAKE_PROFILE")]
-    *_, name = ["default", *given.workflow_profile]
+    name = given.workflow_profile[-1] if given.workflow_profile else "default"
     local = [path for path in (name, f"profiles/{name}") if Path(path).exists()]
     return [profile for profile in (*profiles, *local[:1]) if profile not in (None, "", "none")]
 
