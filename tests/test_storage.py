@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 
 from ntkvar.errors import DataError, NtkvarError, NumericalError
 from ntkvar.seeds import derive_seed
-from ntkvar.storage import atomic_path, file_stem, fingerprint, load_arrays, save_arrays
+from ntkvar.storage import (
+    FORMAT_VERSION,
+    atomic_path,
+    file_stem,
+    fingerprint,
+    load_arrays,
+    save_arrays,
+    write_text,
+)
 
 names = st.text("aA1_-./ %{\né", max_size=4)
 ARRAYS = {"a/b": np.arange(600.0).reshape(20, 30), "scalar": np.array(3)}
@@ -38,8 +46,8 @@ def test_damage_is_an_error_or_harmless(tmp_path_factory, place, truncate):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    save_arrays(tmp_path / "x.npz", {}, {"format_version": 2})
-    with pytest.raises(DataError, match="format version 2"):
+    save_arrays(tmp_path / "x.npz", {}, {"format_version": FORMAT_VERSION + 1})
+    with pytest.raises(DataError, match=f"format version {FORMAT_VERSION + 1}"):
         load_arrays(tmp_path / "x.npz")
 
 
@@ -77,3 +85,10 @@ def test_any_name_has_a_safe_stem_of_its_own(one, other):
 def test_streams_differ_by_root_and_by_name():
     paths = [(0, "a", 11), (1, "a", 11), (0, "a1", 1), (0, "a", 1, 1), (0, "b", 11)]
     assert len({derive_seed(*path) for path in paths}) == len(paths)
+
+
+def test_the_working_folder_cannot_be_written_as_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(NtkvarError, match="Cannot write"):
+        write_text(".", "text")
+    assert not list(tmp_path.iterdir())

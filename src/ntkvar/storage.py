@@ -25,7 +25,7 @@ StrPath = str | os.PathLike[str]
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has written it without error."""
     target = Path(path)
-    scratch = target.with_name(f".{os.getpid()}.partial.{target.name}")
+    scratch = target.parent / f".{os.getpid()}.partial.{target.name}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

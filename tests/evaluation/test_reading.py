@@ -136,3 +136,8 @@ def test_saturated_probabilities_may_round_above_one_and_their_logarithms_to_min
     )
     for found in others:
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_masked_target_is_missing():
+    with pytest.raises(InputError, match="y has NaN at point 2"):
+        evaluate_predictions(LOGITS, np.ma.masked_equal(LABELS, 2))

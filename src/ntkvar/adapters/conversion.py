@@ -87,6 +87,9 @@ def _cast(x: Inputs, model: nn.Module) -> Inputs:
     if isinstance(x, Bundle):
         tensors = [t.to(like) if t.is_floating_point() else t.to(like.device) for t in x.tensors]
         return Bundle(tensors, x.call)
+    first = next(layer for layer in model.modules() if type(layer) is not nn.Sequential)
+    if x.ndim == 1 and isinstance(first, nn.Linear) and first.in_features == 1:
+        x = x[:, None]  # It would take the whole batch for one point.
     is_index = not x.is_floating_point() and any(
         isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules()
     )

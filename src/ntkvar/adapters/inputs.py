@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import issparse
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
@@ -116,16 +117,23 @@ def accepts(model: nn.Module, count: int = 0, keys: Sequence[str] = ()) -> bool:
     return True
 
 
+def as_dense(values: Any, name: str) -> np.ndarray:
+    """Return `np.asarray(values)`, unless that would lose a mask or give no rows."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
+    if issparse(values):
+        raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The points of {name} differ in shape. Pad them to one.") from error
+
+
 def as_array(values: Any, name: str) -> np.ndarray:
     """Return an array, a nested list or a table as numbers. A missing value is refused."""
     if isinstance(values, pd.DataFrame):
         return _table_as_array(values, name)
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"The points of {name} differ in shape. Pad them to one.") from error
+    array = as_dense(values, name)
     if array.dtype == object and array.ndim and array.size:  # as from a table of mixed types
         table = pd.DataFrame(array.reshape(len(array), -1))
         return _table_as_array(table, name).reshape(array.shape)

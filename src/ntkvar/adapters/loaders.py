@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 from torch.utils import data
@@ -21,7 +22,7 @@ def is_loader(x: Any) -> bool:
     """Whether `x` is a DataLoader or a data set: torch's, or anything else that is indexed so."""
     if isinstance(x, data.DataLoader | data.Dataset):
         return True
-    is_array = hasattr(x, "__array__") or isinstance(x, Sequence | Mapping | Bundle)
+    is_array = hasattr(x, "__array__") or issparse(x) or isinstance(x, Sequence | Mapping | Bundle)
     return not is_array and hasattr(x, "__getitem__") and hasattr(x, "__len__")
 
 

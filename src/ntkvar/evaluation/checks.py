@@ -101,7 +101,7 @@ def as_array(values: Any) -> np.ndarray:
         values = values.detach().cpu()
         # NumPy has no bfloat16.
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
-    array = np.asarray(values)
+    array = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
     return np.array(array.tolist()) if array.dtype == object else array  # as of nullable columns
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from ntkvar.adapters.inputs import as_array, as_tensor
+from ntkvar.adapters.inputs import as_array, as_dense, as_tensor
 from ntkvar.config.training import Training
 from ntkvar.errors import InputError
 
@@ -113,7 +113,7 @@ def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each label's place in `classes`, or refuse one that is not there."""
     places = {label: place for place, label in enumerate(classes.tolist())}
     try:
-        return np.array([places[label] for label in _decoded(labels).tolist()], np.int64)
+        return np.array([places[label] for label in _as_text(labels).tolist()], np.int64)
     except KeyError as error:
         raise InputError(
             f"y has the label {error}, which is out of range: the ensemble has "
@@ -175,7 +175,7 @@ def _least_loss(targets: Tensor, training: Training) -> float:
 def _as_rows(y: Any, n_points: int) -> np.ndarray:
     if isinstance(y, Tensor) and y.dtype == torch.bfloat16:
         y = y.float()  # NumPy has no such type
-    values = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
+    values = y.detach().cpu().numpy() if isinstance(y, Tensor) else as_dense(y, "y")
     if values.shape[:1] != (n_points,):
         raise InputError(f"x has {n_points:,} points, but y has shape {values.shape}.")
     if values.dtype.kind == "O":  # a table of several nullable or mixed types, or one of labels
@@ -183,11 +183,13 @@ def _as_rows(y: Any, n_points: int) -> np.ndarray:
         values = as_array(values, "y") if is_table else _without_objects(values)
     if values.dtype.kind in "biuf":
         as_tensor(values, "y")
-    return _decoded(values).reshape(n_points, -1)
+    return _as_text(values).reshape(n_points, -1)
 
 
-def _decoded(labels: np.ndarray) -> np.ndarray:
-    """Return labels that are bytes, as from an HDF5 file, as strings."""
+def _as_text(labels: np.ndarray) -> np.ndarray:
+    """Return labels that are dates, or bytes as from an HDF5 file, as strings."""
+    if labels.dtype.kind == "M":
+        return np.datetime_as_string(labels, unit="auto")
     is_bytes = labels.dtype.kind == "S"
     return np.char.decode(labels, "utf-8", "backslashreplace") if is_bytes else labels
 
