@@ -1,6 +1,6 @@
 """Store one split of a data set."""
 
-from ntkvar.data.notes import WORDING
+from ntkvar.data.prepared import WORDING
 from ntkvar.progress import logger
 from ntkvar.runtime.context import job
 

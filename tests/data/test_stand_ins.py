@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ntkvar.config.data import DatasetSource, DataSettings
-from ntkvar.data.notes import WORDING
 from ntkvar.data.prepare import prepare
+from ntkvar.data.prepared import WORDING
 from ntkvar.data.stand_ins import STAND_INS, stand_in
 from ntkvar.data.task import make_task
 

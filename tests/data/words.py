@@ -1,4 +1,4 @@
-from ntkvar.data.notes import WORDING
+from ntkvar.data.prepared import WORDING
 
 
 def sentences(noted):

@@ -6,8 +6,15 @@ from hypothesis import strategies as st
 from ntkvar.errors import NumericalError
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.pnc.intervals import resamples
-from ntkvar.pnc.kernel_form import KernelFits, smoother, solve_ridge
-from ntkvar.pnc.ridge import RELATIVE_RIDGES, UNDERSMOOTHING, RidgePath, Spectrum
+from ntkvar.pnc.ridge import (
+    RELATIVE_RIDGES,
+    UNDERSMOOTHING,
+    KernelFits,
+    RidgePath,
+    Spectrum,
+    smoother,
+    solve_ridge,
+)
 
 seeds = st.integers(0, 10**6)
 ridges = st.sampled_from([1e-6, 1e-3, 1.0])

@@ -14,8 +14,8 @@ from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.models.parameterised import mlp
 from ntkvar.pnc import variance
 from ntkvar.pnc.intervals import Sample
-from ntkvar.pnc.kernel_form import KernelFits, smoother
 from ntkvar.pnc.networks import Networks
+from ntkvar.pnc.ridge import KernelFits, smoother
 
 DATA = standardised_sines(points=16, dimension=3, queries=20, seed=0)
 X, Y, QUERIES = DATA.x, DATA.y, DATA.queries

@@ -103,7 +103,7 @@ def _read_tables(
     from ntkvar.config.regressor import MAX_ROWS
     from ntkvar.data.csv_columns import Columns
     from ntkvar.data.csv_file import CsvOptions, Sheet
-    from ntkvar.data.notes import WORDING
+    from ntkvar.data.prepared import WORDING
 
     options = CsvOptions(arguments.encoding, arguments.delimiter, arguments.decimal)
     target, ignore, categorical = [arguments.target], arguments.ignore, arguments.categorical

@@ -14,8 +14,7 @@ from ntkvar.data.arrays import read_array_file
 from ntkvar.data.files import decompress, file_md5, md5_of, read_content, read_members
 from ntkvar.data.images import decode_images, is_image, list_files, read_folder
 from ntkvar.data.labels import encode_labels, natural_key
-from ntkvar.data.pixels import describe_shape
-from ntkvar.data.prepared import Dataset
+from ntkvar.data.prepared import Dataset, describe_shape
 from ntkvar.errors import DataError
 from ntkvar.notes import Note
 

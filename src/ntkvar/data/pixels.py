@@ -47,11 +47,6 @@ def conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return images.repeat(channels, axis=1) if images.shape[1] < channels else images
 
 
-def describe_shape(shape: tuple[int, ...]) -> str:
-    """Write a shape as `3×32×32`."""
-    return "×".join(map(str, shape))
-
-
 def scale_note(peak: float, white: float) -> Note:
     """Return the note on a scale that the user did not state."""
     return Note.of("pixel_scale", peak=float(peak), white=float(white))

@@ -9,18 +9,16 @@ import numpy as np
 
 from ntkvar.config.base import suggest
 from ntkvar.config.data import DataSettings
-from ntkvar.data.notes import WORDING
 from ntkvar.data.pixels import (
     can_conform,
     check_pixel_range,
     check_pixel_scale,
     conform,
-    describe_shape,
     is_far,
     on_scale_of,
     to_float,
 )
-from ntkvar.data.prepared import Dataset
+from ntkvar.data.prepared import WORDING, Dataset, describe_shape
 from ntkvar.data.tables import match_table
 from ntkvar.errors import DataError, InputError
 from ntkvar.notes import Note

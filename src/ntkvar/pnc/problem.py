@@ -18,9 +18,8 @@ from ntkvar.config.training import ModelSettings
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.pnc.allowances import NoiseProfile, SmoothingBias
 from ntkvar.pnc.intervals import Sample, batches, redrawn_noise, resamples
-from ntkvar.pnc.kernel_form import KernelFits, solve_ridge
 from ntkvar.pnc.predictor import Allowances, ArrayFunction, KernelFunction, Predictor, SampledMean
-from ntkvar.pnc.ridge import RidgePath
+from ntkvar.pnc.ridge import KernelFits, RidgePath, solve_ridge
 from ntkvar.pnc.rows import Scaling
 from ntkvar.pnc.variance import covariance_factor
 from ntkvar.seeds import derive_seed, named_rng

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ntkvar.data.notes import WORDING as DATA_WORDING
+from ntkvar.data.prepared import WORDING as DATA_WORDING
 from ntkvar.errors import NEARLY_SINGULAR
 from ntkvar.notes import Note, Wording
 

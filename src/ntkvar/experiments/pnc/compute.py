@@ -21,8 +21,8 @@ from ntkvar.experiments.pnc.settings import (
 )
 from ntkvar.models.parameterised import mlp
 from ntkvar.pnc.intervals import Sample
-from ntkvar.pnc.kernel_form import KernelFits
 from ntkvar.pnc.networks import Networks
+from ntkvar.pnc.ridge import KernelFits
 from ntkvar.progress import track
 from ntkvar.results.store import Measurement
 from ntkvar.runtime.device import Compute

@@ -6,8 +6,8 @@ from ntkvar.experiments.pnc.problems import Standardised, standardised_sines
 from ntkvar.experiments.pnc.settings import Growth, Recovery, Routes, SinesPart
 from ntkvar.kernels.infinite import infinite_kernels
 from ntkvar.pnc import variance
-from ntkvar.pnc.kernel_form import smoother, solve_ridge
 from ntkvar.pnc.recovery import recover_smoother
+from ntkvar.pnc.ridge import smoother, solve_ridge
 from ntkvar.seeds import named_rng
 
 
