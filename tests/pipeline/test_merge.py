@@ -513,6 +513,15 @@ def test_a_run_removes_the_files_that_its_table_no_longer_has_and_no_others(own,
     assert contents(out) == contents(new) | {"table3_remarks.csv": b"mine\n"}
 
 
+def test_no_experiment_overwrites_a_file_of_another(own, tmp_path):
+    out, new = shutil.copytree(own, tmp_path / "out"), table(tmp_path / "new", "mine_scores", OWN)
+    with pytest.raises(InputError, match=r"both have a file mine_scores\.csv"):
+        update_experiment(out, new, "mine_scores", load_config({}), keep_rows=False)
+    with pytest.raises(InputError, match=r"both have a file mine_scores\.csv"):
+        merge_folders(out, [out, new])
+    assert contents(out) == contents(own)
+
+
 def test_a_damaged_table_is_replaced_but_its_rows_are_not_kept(own, tmp_path):
     out = shutil.copytree(own, tmp_path / "out")
     (out / "mine.json").write_text("{")

@@ -46,6 +46,7 @@ def merge_folders(out: Path, folders: Sequence[Path], leave_out: Iterable[str] =
     """
     config = load_config({"scale": "paper"})  # at small scales, data sets are titled as stand-ins
     sources = _read_sources(out, folders, config)
+    _refuse_shared_files(source for found in sources.values() for source in found)
     offers = {name: offered_pieces(found) for name, found in sources.items()}
     lines = _leave_out(offers, leave_out)
     old = [
@@ -82,6 +83,7 @@ def update_experiment(folder: Path, new: Path, name: str, config: Config, keep_r
     With `keep_rows`, the rows that the table in `folder` has and the new one lacks stay.
     """
     fresh = Source(new, Record.load(new / f"{name}.json"), config.paper.get(name))
+    _refuse_shared_files([fresh, *_namesakes(folder, name, config)])
     has_rows = name == SHORTCUTS or bool(fresh.experiment and fresh.experiment.row_names())
     keep_rows = keep_rows and has_rows
     old, replaced = None, []
@@ -129,6 +131,25 @@ def _read_sources(out: Path, folders: Sequence[Path], config: Config) -> dict[st
 def _file_names(source: Source) -> list[str]:
     provenance = source.folder / f"{source.record.name}.provenance.json"
     return [file.name for file in (*source.files, provenance) if file.is_file()]
+
+
+def _namesakes(folder: Path, name: str, config: Config) -> Iterator[Source]:
+    """Yield the experiments in `folder` whose names start with this one, or the reverse."""
+    for other in record_names(folder):
+        if other.startswith(f"{name}_") or name.startswith(f"{other}_"):
+            yield Source(folder, Record.load(folder / f"{other}.json"), config.paper.get(other))
+
+
+def _refuse_shared_files(sources: Iterable[Source]) -> None:
+    """Refuse experiments such as `mine` and `mine_scores`, which different configs may have."""
+    owners: dict[str, str] = {}
+    for source in sources:
+        for file in source.files:
+            if (other := owners.setdefault(file.name, source.record.name)) != source.record.name:
+                raise InputError(
+                    f"{other} and {source.record.name} both have a file {file.name}, so they "
+                    "cannot share a folder. Rename one, or use another folder."
+                )
 
 
 def _leave_out(offers: dict[str, dict[str, list[Piece]]], entries: Iterable[str]) -> list[str]:
