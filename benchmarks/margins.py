@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ntkvar.experiments.ensembles.member import MemberSpec
 
 from ntkvar.adapters.factory import model_factory
 from ntkvar.data.prepare import prepare
 from ntkvar.data.task import make_task
+from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.experiments.theory.settings import KernelChange, TrainedGap
 from ntkvar.pipeline.load import load_config
 from ntkvar.runtime.config import Config

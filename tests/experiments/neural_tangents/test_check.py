@@ -13,7 +13,7 @@ from ntkvar.config.training import ModelSettings
 from ntkvar.data.prepared import Dataset
 from ntkvar.data.task import make_task
 from ntkvar.errors import NtkvarError, NumericalError
-from ntkvar.experiments.neural_tangents import questions
+from ntkvar.experiments.neural_tangents import compute
 from ntkvar.experiments.neural_tangents.compute import Question, ask, differences, measure_limits
 from ntkvar.experiments.neural_tangents.report import write_check
 from ntkvar.experiments.theory.settings import Setup
@@ -88,7 +88,7 @@ def test_softplus_kernels_are_their_integrals_and_tend_to_those_of_relu(python):
 
 
 def test_another_sharpness_than_ours_fails_the_check(python, tmp_path, monkeypatch):
-    monkeypatch.setattr(questions, "_NETWORK_KEYS", questions._NETWORK_KEYS - {"sharpness"})
+    monkeypatch.setattr(compute, "_NETWORK_KEYS", compute._NETWORK_KEYS - {"sharpness"})
     case = ModelSettings(architecture="mlp", width=6, **SOFTPLUS), IMAGES, RNG.normal(size=(5, 1))
     found = differences(python, {"MLP": case}, seed=0)
     check = load_config({}).experiments["neural_tangents"]
