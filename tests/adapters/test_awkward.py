@@ -202,8 +202,8 @@ def test_what_cannot_be_right_is_refused(call, message):
 def test_a_sound_model_of_a_users_keeps_the_fast_routes():
     model = draw_model(partial(Custom, lambda self, x: self.head(self.inner(x).relu())), 0)
     assert FeatureMap(model, X).is_dense
-    assert jacobian.holds(jacobian.by_forward_mode, model, X)
-    assert jacobian.holds(jacobian.by_second_backward, model, X)
+    assert jacobian.is_exact(jacobian.by_forward_mode, model, X)
+    assert jacobian.is_exact(jacobian.by_second_backward, model, X)
 
 
 def test_a_model_that_vmap_cannot_follow_keeps_the_closed_forms_that_every_point_has():

@@ -1,25 +1,30 @@
 import numpy as np
-import pytest
 import torch
 
+from ntkvar.adapters.factory import model_factory
 from ntkvar.data.prepared import Dataset
-from ntkvar.errors import NEARLY_SINGULAR
-from ntkvar.experiments.theory.compute import decompositions
+from ntkvar.data.task import make_task
+from ntkvar.experiments.theory.compute import measure_decomposition
 from ntkvar.experiments.theory.settings import Cell
-from ntkvar.results.notes import describe
-from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
-from ntkvar.runtime.work import Work
+from ntkvar.variance.sampling import Sampler
+
+CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("offset", [0, 1000])
-def test_a_result_that_jitter_decides_is_named_in_the_log_and_the_remarks(offset, tmp_path, caplog):
+def test_a_cell_that_rounding_would_decide_gives_the_terms_of_a_float64_model():
     splits = np.random.default_rng(0).normal(size=(2, 30, 8)).astype(np.float32)
     pairs = zip(("train", "test"), splits, strict=True)
-    datasets = {("mine", split): Dataset("mine", x + offset, x[:, :1]) for split, x in pairs}
+    datasets = {("mine", split): Dataset("mine", x + 1000, x[:, :1]) for split, x in pairs}
     model = {"architecture": "mlp", "width": 64}
     cell = Cell.parse({"model": model, "data": {"train": "mine"}, "size": 4, "training": {}})
-    work = Work({"a": cell}, Compute(0, torch.device("cpu"), 1, 64), Store(tmp_path), datasets)
-    remarks = decompositions(work)["a"].remarks
-    assert any(NEARLY_SINGULAR in describe(note) for note in remarks) == bool(offset)
-    assert (NEARLY_SINGULAR in caplog.text) == bool(offset)
+    task = make_task(cell.data, datasets, 0)
+    arrays = measure_decomposition(cell, task, Compute(0, CPU, 1, 64)).arrays
+
+    make_model = model_factory(cell.model, (8,), 1)
+    sampler = Sampler(
+        lambda: make_model().double(), task.x_train, task.x_test, seed=0, device=CPU, memory_mb=64
+    )
+    expected = sampler.decompose(task.y_train, cell.size, cell.training)
+    for term in ("c", "i"):
+        np.testing.assert_allclose(arrays[term], expected.shares[term], rtol=1e-6)
