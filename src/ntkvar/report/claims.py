@@ -103,10 +103,15 @@ class Outcome:
         return any(line.counts for line in self.lines)
 
     @property
+    def tally(self) -> Counter[ClaimVerdict]:
+        """How many of the lines that decide it give each verdict."""
+        return self._tally(self.counts)
+
+    @property
     def verdict(self) -> ClaimVerdict:
         """It fails if any line does, and holds if some do and none fails."""
         order: tuple[ClaimVerdict, ...] = ("fails", "holds", "inconclusive")
-        return next((verdict for verdict in order if self._tally(self.counts)[verdict]), "not run")
+        return next((verdict for verdict in order if self.tally[verdict]), "not run")
 
     @property
     def is_decided(self) -> bool:
@@ -121,13 +126,13 @@ class Outcome:
     @property
     def words(self) -> str:
         """The verdict, with how many lines give it unless all do."""
-        tally = self._tally(self.counts)
+        tally = self.tally
         return self.verdict + f" in {tally[self.verdict]} of {tally.total()}" * (len(tally) > 1)
 
     @property
     def remark(self) -> str:
         """What the other lines behind the verdict say, and what the reduced ones do."""
-        others = {v: n for v, n in self._tally(self.counts).items() if v != self.verdict}
+        others = {v: n for v, n in self.tally.items() if v != self.verdict}
         remarks = [_in_words(others)]
         if reduced := self._tally(counting=False):
             remarks += ["at reduced sizes" + f": {_in_words(reduced)}" * self.counts]

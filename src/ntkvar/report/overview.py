@@ -164,9 +164,9 @@ def _on_cells(name: str, cells: pd.DataFrame) -> Iterator[str]:
 
 def _on_claim(claim: Outcome) -> str:
     verb = "is " * (claim.verdict == "inconclusive")
-    return (
-        f"Claim {claim.number} {verb}{claim.words}{'' if claim.counts else ', at reduced sizes'}."
-    )
+    holding = claim.tally["holds"] if claim.verdict == "fails" else 0
+    words = claim.words + f" and holds in {holding}" * bool(holding)
+    return f"Claim {claim.number} {verb}{words}{'' if claim.counts else ', at reduced sizes'}."
 
 
 def _verdict(cells: pd.DataFrame, claims: Sequence[Outcome]) -> tuple[str, bool]:
