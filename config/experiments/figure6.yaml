@@ -48,7 +48,7 @@ test:
   panels:
     cnn_cifar10:
       data: {size: 6, eval_size: 3}
-      training: {max_steps: 5}
+      training: {learning_rate: 0.02, max_steps: 5}
       kernels: 2
       curves:
         - {depth: 2, size: 2, widths: [2, 4]}
