@@ -288,6 +288,22 @@ def test_curves_bring_their_own_claims_and_notes(tmp_path):
     ]
 
 
+def test_a_note_on_a_figure_of_two_data_sets_goes_to_no_curve(tmp_path):
+    def curves(depth):
+        return {"curves": [{"depth": depth, "size": 10, "widths": [16, 32, 64]}]}
+
+    both = sweep(tmp_path / "a", "figure5", -1, {"mlp_mnist": curves(2), "cnn_cifar10": curves(2)})
+    panels = {"mlp_mnist": curves(3), "cnn_cifar10": {"curves": []}}
+    deeper = sweep(tmp_path / "b", "figure5", -1, panels)
+    record = load_records(both)["figure5"]
+    note = Note.of("text", text="cifar10: A partial copy.")
+    record.notes.append(note)
+    record.save(both / "figure5.json")
+
+    merge_folders(tmp_path, [both, deeper])
+    assert note in load_records(tmp_path)["figure5"].notes
+
+
 def test_a_measured_shortcut_wins_and_is_full_size(tmp_path):
     def run(factor):
         panels = {"shallow": {"training": {"step_factor": factor}}}

@@ -255,10 +255,14 @@ def _notes_of(piece: Piece) -> Iterator[Note]:
     """Yield its notes. Where its settings are known, it is held against today's of the paper."""
     if piece.departure and piece.departure.note and piece.setting:
         yield piece.departure.note.on(piece.part)
+    # A note on a whole figure may be about one panel's data, so no curve takes it as its own.
+    experiment = piece.experiment or piece.source.experiment
+    parts = experiment.parts().values() if experiment else ()
+    has_one_data_set = len({part["data"]["train"] for part in parts if "data" in part}) <= 1
     for note in piece.source.record.notes:
         is_replaced = note.kind in _ON_THE_SET or (note.kind in _REDUCTIONS and piece.departure)
         if note.part in (piece.part, "") and not is_replaced:
-            yield note.on(piece.part)
+            yield note.on(piece.part) if has_one_data_set else note
 
 
 def _mixture_notes(pieces: Pieces) -> Iterator[Note]:
