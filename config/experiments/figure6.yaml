@@ -17,7 +17,7 @@ paper:
       kernels: 200
       curves:
         - {depth: 2, size: 10, widths: [16, 32, 64, 128, 256, 512, 1024]}
-        # At this rate, about one in a hundred of the deeper CNNs with 16 channels is unstable.
+        # With 16 channels, one of 100 draws of this CNN came within 3% of diverging at this rate.
         - {depth: 3, size: 10, widths: [32, 64, 128, 256, 512, 1024]}
 
 # Narrow CNNs need a lower rate to be stable on every seed: python -m benchmarks.margins
