@@ -4,6 +4,7 @@ from ntkvar.runtime.device import numerical_job
 from ntkvar.runtime.work import run_job
 
 with numerical_job(snakemake.log[0], snakemake.params.compute) as compute:
+    snakemake.params.contents.check(snakemake.output.listing)
     run_job(
         snakemake.params.job,
         dict(zip(snakemake.params.splits, snakemake.input.data, strict=True)),

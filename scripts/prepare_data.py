@@ -6,6 +6,7 @@ from ntkvar.runtime.context import job
 
 with job(snakemake.log[0]):
     prepared = snakemake.params.prepare["call"]()
+    snakemake.params.contents.check(snakemake.output.dataset)
     for note in prepared.notes:
         logger.info("%s", note.sentence(WORDING))
     prepared.save(snakemake.output.dataset)

@@ -1,10 +1,13 @@
 """No intermediate file of one run has the name of another run's."""
 
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
+from ntkvar.errors import InputError
+from ntkvar.pipeline.contents import Contents
 from ntkvar.pipeline.load import load_config
 from ntkvar.pipeline.plan import Plan, write_receipt
 from ntkvar.storage import write_json
@@ -63,3 +66,20 @@ def test_a_receipt_holds_only_while_the_output_folder_is_as_it_says(plan):
     assert plan().receipt("mine").exists()
     write_json(folder / "mine.json", 2)
     assert not plan().receipt("mine").exists()
+
+
+@pytest.mark.parametrize(
+    ("edited", "error"),
+    [
+        ("WIDTH = 4  # A comment.", None),
+        ("WIDTH = 8", r"A file changed after this run began \(.*net\.py\)"),
+        ("WIDTH = (", r"net\.py is not valid Python"),
+    ],
+)
+def test_a_job_refuses_source_whose_code_changed_since_planning(tmp_path, edited, error):
+    contents, source = Contents(tmp_path / "notes"), tmp_path / "net.py"
+    source.write_text("WIDTH = 4")
+    contents.expect(tmp_path / "job.json", [source])
+    source.write_text(edited)
+    with pytest.raises(InputError, match=error) if error else nullcontext():
+        contents.check(tmp_path / "job.json")

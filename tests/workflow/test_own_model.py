@@ -1,5 +1,8 @@
 """A user's model is identified by what it builds, so no table or ensemble outlives it."""
 
+import re
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -58,6 +61,36 @@ def test_a_replaced_checkpoint_gives_a_new_table_and_no_old_member_joins_it(proj
     save_backbone(project.folder, 0.0, 0, 3, 3)
     larger = {"mine": {"members": 3}}
     assert len(project.build("mine", experiments=larger, reuse="settings").trained) == 3
+
+
+EDITS_A_FILE = """
+import os, sys
+if os.path.exists("edited") and sys.argv[0].endswith({process!r}):
+    os.replace("edited", {file!r})
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "process"), [("own_net.py", "compute.py"), ("own.npz", "identity.py")]
+)
+def test_a_file_that_is_edited_during_a_run_enters_no_table(project, first, file, process):
+    """The model does the editing: of its source in the first job, or of the data in planning."""
+    folder = project.folder
+    shutil.rmtree(folder / "results")
+    (folder / "own_net.py").write_text(MODEL + EDITS_A_FILE.format(file=file, process=process))
+    original = (folder / file).read_bytes()
+    with (folder / "edited").open("wb") as edited:
+        if file == "own.npz":
+            np.savez(edited, inputs=np.eye(4).repeat(25, axis=0), labels=np.arange(100) % 2)
+        else:
+            edited.write(MODEL.replace("ReLU", "Tanh").encode())
+    project.configure(experiments={"mine": {"members_per_job": 1}})
+
+    assert re.search(f"A file changed after this run began .*{file}", project.fail("mine").text)
+    (folder / file).write_bytes(original)
+    (project.outputs / "mine.csv").unlink(missing_ok=True)
+    project.build("mine")
+    assert project.written("mine.csv") == first.written("mine.csv")
 
 
 def test_rows_on_another_split_of_the_same_file_are_told_apart(project):

@@ -25,5 +25,6 @@ for step in STEPS:
             splits=lambda w: list(PLAN.data_of(job_of(w))),
             compute=lambda w: PLAN.compute(job_of(w)),
             options=job_options,
+            contents=PLAN.contents,
         script:
             "../../scripts/compute.py"

@@ -20,6 +20,7 @@ rule prepare_data:
         **needs(mem_mb=2000, minutes=60),
     params:
         prepare=lambda w: {"call": PLAN.preparation(DATASET_NAMES[w.dataset], w.split)},
+        contents=PLAN.contents,
     script:
         "../../scripts/prepare_data.py"
 

@@ -16,17 +16,18 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ntkvar.data.prepare import local_files, prepare
 from ntkvar.data.prepared import Dataset
 from ntkvar.errors import DataError
 from ntkvar.layout import NEURAL_TANGENTS_PINS, PACKAGE, PUBLISHED
+from ntkvar.pipeline.contents import Contents
 from ntkvar.runtime.code import code_hash, step_hash
 from ntkvar.runtime.config import Config
 from ntkvar.runtime.contract import Job, datasets_of, users_model
 from ntkvar.runtime.finished import read_listing
-from ntkvar.storage import digest_files, file_stem, fingerprint, write_json, write_text
+from ntkvar.storage import digest_files, file_stem, fingerprint, write_json
 
 KEY_LENGTH = 16
 EVERYTHING = "all"
@@ -35,12 +36,19 @@ _DATA_CODE = ("ntkvar.config.data", "ntkvar.data")
 _LISTING_CODE = ("ntkvar.results.store", "ntkvar.runtime.finished", "ntkvar.runtime.work")
 
 
+class _Model(NamedTuple):
+    """A user's model: the hash of what it builds, and its source files."""
+
+    digest: str
+    files: list[Path]
+
+
 class Plan:
     """Names the files of `config`.
 
     Args:
         config: the run's config.
-        hash_cache: a folder for the hashes of data files, so that each is read once.
+        hash_cache: a folder for the hashes of the user's files, which jobs must see too.
         on_gpu: whether jobs will get a GPU.
         will_run: returns whether jobs are going to run, or are only listed.
     """
@@ -52,11 +60,11 @@ class Plan:
         on_gpu: bool = False,
         will_run: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.config, self._hash_cache = config, hash_cache
+        self.config, self.contents = config, Contents(hash_cache)
         self._on_gpu, self._will_run = on_gpu, will_run
         self.jobs, self.prepared = cache(self._jobs), cache(self._prepared)
         self.report, self.receipt = cache(self._report), cache(self._receipt)
-        self._listing, self._models = cache(self._listing_of), dict[str, str]()
+        self._listing, self._models = cache(self._listing_of), dict[str, _Model]()
         self._code, self._step_code = cache(code_hash), cache(step_hash)
         self._package, self._torch = cache(_package_hash), version("torch")
         # Snakemake deletes an output before it makes it, and locks only its own working folder.
@@ -122,28 +130,37 @@ class Plan:
         return self.config.experiments[name].jobs(name, self.config)
 
     def _prepared(self, name: str, split: str) -> Path:
-        return self._path(
+        files = self._own_files(name, split)
+        path = self._path(
             f"data/{file_stem(name)}-{split}",
             ".npz",
             self.config.datasets[name].model_dump(mode="json"),
             self.preparation(name, split).keywords["embedded"],
-            self._content(self._own_files(name, split)),
+            self.contents.digest(files),
             self._code(*_DATA_CODE),
         )
+        return self._made_from(path, files)
 
     def _listing_of(self, experiment: str, number: int) -> Path:
         job = self.jobs(experiment)[number]
+        models = [self._identify(unit) for unit in job.units.values() if users_model(unit)]
         path = self._path(
             f"jobs/{job.step.rule}/{job.name}",
             ".json",
             {name: unit.model_dump(mode="json") for name, unit in job.units.items()},
             [path.name for path in (*self.data_of(job).values(), *self.earlier(job))],
             [self._step_code(job.step), self._code(*_LISTING_CODE)],
-            [self._identify(unit) for unit in job.units.values() if users_model(unit)],
+            [model.digest for model in models],
             [self.compute(job), job.step.gpu and self._on_gpu, self._torch, self.config.run.reuse],
         )
         if path.exists() and not _is_valid_listing(path, self.config.store):
             path.unlink()
+        return self._made_from(path, sorted({file for model in models for file in model.files}))
+
+    def _made_from(self, path: Path, files: list[Path]) -> Path:
+        """Return `path`, whose job is to refuse these files of the user's once they change."""
+        if files:
+            self.contents.expect(path, files)
         return path
 
     def _report(self, name: str) -> Path:
@@ -166,7 +183,7 @@ class Plan:
             shutil.rmtree(path)
         return path
 
-    def _identify(self, unit: Any) -> str:
+    def _identify(self, unit: Any) -> _Model:
         """Hash what a user's model builds. A process of its own keeps torch out of this one.
 
         A model that cannot be built here gets a random hash, so its jobs run and find out.
@@ -174,13 +191,15 @@ class Plan:
         question = unit.model.architecture, unit.model.arguments, unit.data.model_dump_json()
         if (key := repr(question)) not in self._models:
             splits = [(unit.data.train, split) for split in ("train", "test")]
-            self._models[key] = secrets.token_hex()
+            self._models[key] = _Model(secrets.token_hex(), [])
             if self._will_run() or all(self.prepared(*split).exists() for split in splits):
                 request = unit, self.config.run.seed, {s: self._reader(*s) for s in splits}
                 command = [sys.executable, "-Pm", "ntkvar.runtime.identity"]
                 answer = subprocess.run(command, input=pickle.dumps(request), capture_output=True)
                 if answer.returncode == 0:
-                    self._models[key] = answer.stdout.split()[-1].hex()
+                    digest, files = json.loads(answer.stdout.splitlines()[-1])
+                    # A library may have loaded a module from a temporary folder.
+                    self._models[key] = _Model(digest, [*filter(Path.exists, map(Path, files))])
         return self._models[key]
 
     def _reader(self, name: str, split: str) -> partial[Dataset]:
@@ -192,25 +211,6 @@ class Plan:
         if name in config.stand_ins:
             return []
         return local_files(name, split, config.datasets[name], config.run.data_dir)
-
-    def _content(self, files: list[Path]) -> str:
-        """Hash files and their names, which may be labels. The hash is cached by their stats."""
-        if not files:
-            return ""
-        try:
-            # Include ctime, since mtime can be reset, and the inode, since a link can be moved.
-            stamps = [
-                (str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-                for file, stat in zip(files, map(Path.stat, files), strict=True)
-            ]
-            cached = self._hash_cache / fingerprint(stamps)
-            if not cached.exists():
-                top = os.path.commonpath([file.absolute() for file in files])
-                names = [os.path.relpath(file, top) for file in files]
-                write_text(cached, fingerprint(names, digest_files(files)))
-        except OSError as error:
-            raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        return cached.read_text()
 
 
 def write_receipt(receipt: Path, folder: Path, files: Iterable[str]) -> None:

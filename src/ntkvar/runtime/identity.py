@@ -3,6 +3,7 @@
 That covers whatever the factory reads or imports, such as a checkpoint.
 """
 
+import json
 import pickle
 import re
 import sys
@@ -45,6 +46,12 @@ class _Draw:
 
 def identify(model: ModelSettings, x: np.ndarray, device: torch.device) -> ModelIdentity:
     """Return the identity of the user's model, whose training inputs are `x`."""
+    return _examine(model, x, device)[0]
+
+
+def _examine(
+    model: ModelSettings, x: np.ndarray, device: torch.device
+) -> tuple[ModelIdentity, list[Path]]:
     draw, again = (_draw(model, x[:PROBE_POINTS], device) for _ in range(2))
     # What the seed does not decide, such as memory that is never filled, identifies nothing.
     tensors = [t for name, t in draw.tensors.items() if torch.equal(t, again.tensors[name])]
@@ -56,20 +63,22 @@ def identify(model: ModelSettings, x: np.ndarray, device: torch.device) -> Model
         list(trainable(network)),
         [layer.p for layer in network.modules() if isinstance(layer, _DropoutNd)],
     )
+    files = _source_files(model.architecture, network)
     digest = fingerprint(
-        source_hash(_source_files(model.architecture, network)),
+        source_hash(files),
         re.sub(r" at 0x\w+", "", repr(network)),
         layout,
         *(t.contiguous().view(torch.uint8).numpy() for t in (*tensors, outputs, training)),
     )
     rounding = max(torch.finfo(t.dtype).eps for t in network.parameters() if t.is_floating_point())
-    return ModelIdentity(
+    identity = ModelIdentity(
         digest=digest,
         layout=layout,
         weights=sum(map(_checksum, tensors)),
         outputs=outputs[:OUTPUTS_KEPT].tolist(),
         tolerance=max(1e-3, 8 * rounding),
     )
+    return identity, files
 
 
 def _draw(model: ModelSettings, x: np.ndarray, device: torch.device) -> _Draw:
@@ -127,12 +136,13 @@ def _source_files(architecture: str, network: nn.Module) -> list[Path]:
 
 
 def _print_digest() -> None:
-    """Print the digest of the model in a request from `ntkvar.pipeline.plan`."""
+    """Print the digest and source files of the model in a request from `ntkvar.pipeline.plan`."""
     unit, seed, readers = pickle.load(sys.stdin.buffer)
     sys.path.append(str(Path.cwd()))
     torch.set_num_threads(1)
     task = make_task(unit.data, {key: read() for key, read in readers.items()}, seed)
-    print(f"\n{identify(unit.model, task.x_train, torch.device('cpu'))['digest']}")
+    identity, files = _examine(unit.model, task.x_train, torch.device("cpu"))
+    print("\n" + json.dumps([identity["digest"], list(map(str, files))]))
 
 
 if __name__ == "__main__":
