@@ -45,16 +45,19 @@ class Work:
         measure: Callable[[Any, Any, Compute], Measurement],
         units: Any = None,
         stops: bool = True,
+        is_usable: Callable[[Entry], bool] = lambda entry: True,
     ) -> dict[str, Measurement]:
         """Return `measure(unit, task, compute)` of each unit, from the store if it is there.
 
         The task is None for a unit without `data`. `units` replaces the job's own. `stops` is false
         for a measurement that reads no `stop_loss`, whose default then stays out of the key.
+        A stored entry is taken only if it `is_usable`.
         """
         results = {}
         for name, unit in (self.units if units is None else units).items():
             task = self.task(unit) if hasattr(unit, "data") else None
-            entry, is_stored = self._find(measure, name, unit, task, stops)
+            key = self._key(measure, unit, task, stops)
+            entry, is_stored = self.store.find(name, key, self.maker(unit, task), is_usable)
             if not is_stored:
                 logger.info("Computing %s.", name)
                 with result_warnings() as warned:
@@ -74,7 +77,10 @@ class Work:
         It is called as `measure(pairs, seed, *arguments)`, with each missing unit and its task.
         """
         pairs = {name: (unit, self.task(unit)) for name, unit in self.units.items()}
-        found = {name: self._find(measure, name, *pair, False) for name, pair in pairs.items()}
+        found = {
+            name: self.store.find(name, self._key(measure, *pair, False), self.maker(*pair))
+            for name, pair in pairs.items()
+        }
         if missing := [name for name, (_, is_stored) in found.items() if not is_stored]:
             logger.info("Computing %s.", ", ".join(missing))
             results = measure([pairs[name] for name in missing], self.compute.seed, *arguments)
@@ -105,17 +111,14 @@ class Work:
             "versions": versions(),
         }
 
-    def _find(
-        self, function: Callable[..., Any], name: str, unit: Any, task: Task | None, stops: bool
-    ) -> tuple[Entry, bool]:
+    def _key(self, function: Callable[..., Any], unit: Any, task: Task | None, stops: bool) -> str:
         # The data enter by value, so the code that reads them stays out of the conditions.
         points = task and fingerprint(
             *(task.x_train, task.y_train, task.x_test, task.y_test, len(task.classes)),
             *(value for named in task.ood.items() for value in named),
         )
         settings = key_settings(unit, task, stops)
-        key = fingerprint(function.__name__, settings, points, self.compute.seed)
-        return self.store.find(name, key, self.maker(unit, task))
+        return fingerprint(function.__name__, settings, points, self.compute.seed)
 
 
 def key_settings(unit: Settings, task: Task | None, stops: bool = True) -> dict[str, Any]:

@@ -28,7 +28,9 @@ _LOG2_SAMPLES = 13  # a tenth of the error of an ensemble of 100, or less
 
 def decompositions(work: Work) -> dict[str, Measurement]:
     """Return the terms of the decomposition in each of a job's cells."""
-    return work.each(measure_decomposition, stops=False)
+    # A `decomposition` of the same cell has the same key, and `details` in place of each kernel's
+    # share, which the intervals need.
+    return work.each(measure_decomposition, stops=False, is_usable=lambda e: not e.read().details)
 
 
 def kernel_changes(work: Work) -> dict[str, Measurement]:
