@@ -173,6 +173,18 @@ def test_the_quick_softplus_equals_torchs():
     torch.testing.assert_close(*(torch.autograd.grad(v.sum(), z) for v in (ours, theirs)))
 
 
+@given(st.lists(st.floats(-50, 50, width=32), max_size=20), st.sampled_from([0.5, 2, 8]))
+def test_the_quick_softplus_has_torchs_derivatives_under_every_transform(values, beta):
+    z, func = torch.tensor([0.0, *values]), torch.func
+
+    def results(activation):
+        slope = func.grad(activation)
+        forward_mode = func.jvp(activation, (z,), (torch.ones_like(z),))
+        return [*forward_mode, *(func.vmap(f)(z) for f in (activation, slope, func.grad(slope)))]
+
+    torch.testing.assert_close(results(Softplus(beta).eval()), results(nn.Softplus(beta)))
+
+
 def test_products_with_a_stored_kernel_in_panels(monkeypatch):
     monkeypatch.setattr("ntkvar.matmul.PANEL_BYTES", 1000)
     model = cnn((2, 4, 4), 3, width=4, depth=3).double().eval()

@@ -13,21 +13,24 @@ Derivative = Callable[[Tensor], Tensor]
 
 
 class Softplus(nn.Softplus):
-    """torch's softplus, with a quicker formula for training on a CPU."""
+    """torch's softplus, with a quicker formula on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and input.is_cpu and not torch._C._are_functorch_transforms_active():
-            return _QuickSoftplus.apply(input, self.beta)
-        return super().forward(input)
+        return _QuickSoftplus.apply(input, self.beta) if input.is_cpu else super().forward(input)
 
 
 class _QuickSoftplus(torch.autograd.Function):
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, z: Tensor, beta: float) -> Tensor:
+    def forward(z: Tensor, beta: float) -> Tensor:
+        return _quick_softplus(z, beta)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, float], output: Tensor) -> None:
+        z, ctx.beta = inputs
         ctx.save_for_backward(z)
         ctx.save_for_forward(z)
-        ctx.beta = beta
-        return _quick_softplus(z, beta)
 
     @staticmethod
     def backward(ctx: Any, *tangents: Tensor) -> tuple[Tensor, None]:
