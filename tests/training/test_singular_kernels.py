@@ -51,6 +51,6 @@ def test_the_papers_terms_turn_to_float64_where_rounding_decides_and_else_are_re
     def smooth():
         return nn.Sequential(nn.Linear(8, 128), nn.Tanh(), nn.Linear(128, 1))
 
-    torch.testing.assert_close(terms(smooth).shares, terms(lambda: smooth().double()).shares)
+    torch.testing.assert_close(terms(smooth), terms(lambda: smooth().double()))
     with pytest.raises(NumericalError, match="Set a ridge"):
         terms(lambda: nn.Linear(8, 1))

@@ -10,7 +10,7 @@ from ntkvar.experiments.calibration.settings import Candidate
 from ntkvar.experiments.ensembles.settings import MemberSpec
 from ntkvar.experiments.neural_tangents.settings import ComparedNetwork
 from ntkvar.experiments.pnc import settings as pnc
-from ntkvar.experiments.theory.settings import Cell, Plane, Setup
+from ntkvar.experiments.theory.settings import JACKKNIFE_GROUPS, Cell, Plane, Setup
 from ntkvar.runtime.cost import MEGABYTE, NOMINAL_CPU_RATE, Conditions, Cost, total
 from ntkvar.runtime.operations import FLOAT, FlopCounter, arithmetic
 from ntkvar.runtime.sizes import LAYERS, Sizes
@@ -27,8 +27,8 @@ LINEARISED_BLOCK = 5
 PRODUCTS_PER_DRAW, KERNEL_COPIES = 7, 14
 # Float64 arrays at the peak with a number for each draw and test output.
 SHARE_COPIES = 30
-# Of building a network's kernel and solving with it, beside the arithmetic.
-SECONDS_PER_KERNEL = 0.01
+# Beside the arithmetic: of building a network's kernel, and of solving with it.
+SECONDS_PER_KERNEL, SECONDS_PER_SPLIT = 0.01, 0.001
 
 # A second process, in which jax compiles each network.
 JAX = Cost(overhead=5, host_memory=1000 * MEGABYTE)
@@ -99,6 +99,14 @@ def decompositions_cost(cells: Sequence[Cell], conditions: Conditions) -> Cost:
     return total(_decomposition(_cell_counter(cell, conditions), cell.size) for cell in cells)
 
 
+def jackknives_cost(cells: Sequence[Cell], conditions: Conditions) -> Cost:
+    """Return the cost of cells that draw kernels, and solve again without each group of them."""
+    return total(
+        _decomposition(_cell_counter(c, conditions), c.size, 1 + min(c.size, JACKKNIFE_GROUPS))
+        for c in cells
+    )
+
+
 def kernel_changes_cost(cells: Sequence[Cell], conditions: Conditions) -> Cost:
     """Return the cost of cells that train networks, and compare their kernels before and after."""
     return total(
@@ -115,7 +123,7 @@ def trained_gaps_cost(cells: Sequence[Cell], conditions: Conditions) -> Cost:
         member += counter.train(1, "plain", cell.training, counter.sizes.points)
         member += counter.passes(counter.sizes.queries, 4)
         cost += cell.size * member.holding(4 * counter.weight_bytes)
-        cost += _decomposition(counter, cell.kernels)
+        cost += _decomposition(counter, cell.kernels, splits=1)
     return cost
 
 
@@ -145,18 +153,21 @@ def _cell_counter(cell: Cell, conditions: Conditions) -> FlopCounter:
     return FlopCounter(conditions.catalogue.sizes(cell.model, cell.data), conditions)
 
 
-def _decomposition(counter: FlopCounter, draws: int) -> Cost:
+def _decomposition(counter: FlopCounter, draws: int, splits: int = 0) -> Cost:
+    """With `splits`, the kernels are all held, and the variance is split that many times."""
     sizes = counter.sizes
     everything, test_rows = sizes.points + sizes.queries, sizes.queries * sizes.outputs
     entries = everything * sizes.outputs * sizes.targets
     kernel = counter.kernel(everything, sizes.points if sizes.queries > sizes.points else None)
     # Kernels that do not all fit the working memory are computed a second time.
     kept = FLOAT * draws * entries
-    times, kept = (1, kept) if kept <= counter.budget else (2, 0)
+    times, kept = (1, kept) if splits or kept <= counter.budget else (2, 0)
     products = sizes.targets**2 * (sizes.targets / 3 + 2 * PRODUCTS_PER_DRAW * test_rows)
     algebra = arithmetic(products, KERNEL_COPIES * entries, float64=True)
     one = times * (counter.draw() + kernel + Cost(overhead=SECONDS_PER_KERNEL))
-    one += counter.passes(everything) + algebra
+    one += counter.passes(everything) + max(splits, 1) * (
+        algebra + Cost(overhead=SECONDS_PER_SPLIT)
+    )
     held = 2 * FLOAT * (KERNEL_COPIES * entries + SHARE_COPIES * draws * test_rows)
     return counter.setup() + draws * one.holding(kept + held + 3 * counter.weight_bytes)
 

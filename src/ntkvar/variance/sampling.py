@@ -38,7 +38,14 @@ from ntkvar.kernels.empirical import kernel_matrix
 from ntkvar.progress import track
 from ntkvar.training.targets import Targets
 from ntkvar.variance.exact import ExactShares, exact_tables
-from ntkvar.variance.initial_function import FunctionMoments, Recombiner, find_head, is_independent
+from ntkvar.variance.initial_function import (
+    HEADS_KEPT,
+    FunctionMoments,
+    Recombiner,
+    find_head,
+    is_independent,
+)
+from ntkvar.variance.jackknife import Pool, pseudo_values
 from ntkvar.variance.terms import Draw, Means, NoiseTerms, split_variance
 
 # Without a last dense layer to recombine, this many whole networks are evaluated for each kernel.
@@ -97,26 +104,38 @@ class Sampler:
         check_model(example, train)
         self._device, self._n_test = device, len(test)
         self._n_outputs = count_outputs(example, test)
+        self._entries = (len(train) + len(test)) * len(train) * self._n_outputs**2  # of a kernel
         self._dtype = next(iter(trainable(example).values())).dtype
         self._in_float64 = False
         self._chunk = chunk_points(example, test, memory_mb)
         self._head = find_head(example, test)
 
     @plain_autograd()
-    def decompose(self, y: Tensor | ArrayLike | None, size: int, objective: Training) -> NoiseTerms:
-        """Return the paper's terms from `size` draws, with a column for each test point.
+    def decompose(
+        self, y: Tensor | ArrayLike | None, size: int, objective: Training, groups: int = 0
+    ) -> tuple[dict[str, Tensor], float]:
+        """Return the paper's terms from `size` draws at each test point, and the most jitter.
 
         Of `objective`, only the ridge and the targets' scaling matter: the fit is the converged
-        one. Without `y`, the training set's items hold the targets.
+        one. Without `y`, the training set's items hold the targets. With `groups`, each term
+        has a row of jackknife pseudo-values for each of that many groups of draws.
         """
         targets, scale = self._targets(y, objective)
         while True:
-            means, draws = self._first_pass(size, _KERNEL_COPIES)
-            terms = self._split(draws, means, targets, objective)
-            if not _is_doubtful(terms, targets):
-                return self._by_point(terms, scale)
+            pool = self._pool(size)
+            whole = self._split(*pool.without(), targets, objective)
+            if not _is_doubtful(whole, targets):
+                break
             self._switch_to_float64()
-            del means, draws
+            del pool
+
+        def estimate(left_out: Sequence[int] = ()) -> Tensor:
+            terms = self._split(*pool.without(left_out), targets, objective) if left_out else whole
+            means = [terms.a, *(rows.mean(dim=0) for rows in terms.shares.values())]
+            return self._sum_outputs(torch.stack(means) * scale**2)
+
+        values = pseudo_values(estimate, size, groups) if groups else estimate()
+        return dict(zip(["a", *whole.shares], values.unbind(-2), strict=True)), whole.jitter
 
     @plain_autograd()
     def shares(
@@ -198,18 +217,31 @@ class Sampler:
         kernel = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
         return kernel[:, : len(self._x_train) * self._n_outputs].contiguous()
 
-    def _first_pass(self, size: int, kernel_copies: int) -> tuple[Means, Iterable[Draw]]:
-        """Return the means, and the draws again: kept if they fit, else computed a second time."""
+    def _require_memory(self, size: int, kernel_copies: float) -> None:
         n_points, n_outputs = len(self._x_train), self._n_outputs
-        entries = (n_points + self._n_test) * n_points * n_outputs**2
-        keep = size * entries * self._dtype.itemsize <= self._memory_mb * MEGABYTE
+        shares = _SHARE_COPIES * size * self._n_test * n_outputs
         require_memory(
-            8 * (kernel_copies * entries + _SHARE_COPIES * size * self._n_test * n_outputs),
+            8 * (kernel_copies * self._entries + shares),
             f"Decomposing the variance of {n_outputs} output(s) with {n_points:,} training and "
             f"{self._n_test:,} test points",
             self._device,
             advice=_TOO_LARGE,
         )
+
+    def _pool(self, size: int) -> Pool:
+        rows_of_samples = HEADS_KEPT / (len(self._x_train) * self._n_outputs)
+        kept = size * (1 + rows_of_samples) * self._dtype.itemsize / 8
+        self._require_memory(size, _KERNEL_COPIES + kept)
+        kernels, samples = [], []
+        for model, own in self._networks_with_samples(size, "kernels"):
+            kernels.append(self._kernel(model))
+            samples.append(own)
+        return Pool(kernels, samples, recombined=self._head is not None)
+
+    def _first_pass(self, size: int, kernel_copies: int) -> tuple[Means, Iterable[Draw]]:
+        """Return the means, and the draws again: kept if they fit, else computed a second time."""
+        self._require_memory(size, kernel_copies)
+        keep = size * self._entries * self._dtype.itemsize <= self._memory_mb * MEGABYTE
         total, moments = torch.zeros(()), None
         functions, kernels = [], []
         for model, samples in self._networks_with_samples(size, "kernels"):

@@ -25,6 +25,6 @@ def test_a_cell_that_rounding_would_decide_gives_the_terms_of_a_float64_model():
     sampler = Sampler(
         lambda: make_model().double(), task.x_train, task.x_test, seed=0, device=CPU, memory_mb=64
     )
-    expected = sampler.decompose(task.y_train, cell.size, cell.training)
+    expected, _ = sampler.decompose(task.y_train, cell.size, cell.training, groups=4)
     for term in ("c", "i"):
-        np.testing.assert_allclose(arrays[term], expected.shares[term], rtol=1e-6)
+        np.testing.assert_allclose(arrays[term], expected[term], rtol=1e-6)

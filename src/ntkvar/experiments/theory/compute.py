@@ -9,7 +9,7 @@ from ntkvar.adapters.factory import ModelFactory, model_factory
 from ntkvar.config.training import Training, Variant
 from ntkvar.data.task import Task
 from ntkvar.errors import InputError
-from ntkvar.experiments.theory.settings import Cell, Plane
+from ntkvar.experiments.theory.settings import JACKKNIFE_GROUPS, Cell, Plane
 from ntkvar.kernels.empirical import kernel_change
 from ntkvar.models.parameterised import ACTIVATIONS, mlp
 from ntkvar.notes import Note
@@ -26,10 +26,10 @@ VARIANTS: tuple[Variant, ...] = ("a", "c")
 _LOG2_SAMPLES = 13  # a tenth of the error of an ensemble of 100, or less
 
 
-def decompositions(work: Work) -> dict[str, Measurement]:
+def jackknives(work: Work) -> dict[str, Measurement]:
     """Return the terms of the decomposition in each of a job's cells."""
-    # A `decomposition` of the same cell has the same key, and `details` in place of each kernel's
-    # share, which the intervals need.
+    # A `decomposition` of the same cell has the same key, and `details` in place of the
+    # pseudo-values, which the intervals need.
     return work.each(measure_decomposition, stops=False, is_usable=lambda e: not e.read().details)
 
 
@@ -48,8 +48,10 @@ def single_points(work: Work) -> dict[str, Measurement]:
     return work.each(measure_single_point, stops=False)
 
 
-def measure_decomposition(cell: Cell, task: Task, compute: Compute) -> Measurement:
-    """Return `a` for each point, and each other term's `(kernels, points)` shares.
+def measure_decomposition(
+    cell: Cell, task: Task, compute: Compute, groups: int = JACKKNIFE_GROUPS
+) -> Measurement:
+    """Return each term's `(groups, points)` pseudo-values, or with no groups its plain estimates.
 
     The test points come first and then each OOD set's; `sets` names the set of each point.
     """
@@ -62,10 +64,10 @@ def measure_decomposition(cell: Cell, task: Task, compute: Compute) -> Measureme
         device=compute.device,
         memory_mb=compute.memory_mb,
     )
-    terms = sampler.decompose(task.y_train, cell.size, cell.training)
-    arrays = {name: values.numpy() for name, values in {"a": terms.a, **terms.shares}.items()}
+    terms, jitter = sampler.decompose(task.y_train, cell.size, cell.training, groups)
+    arrays = {name: values.numpy() for name, values in terms.items()}
     arrays["sets"] = np.repeat(list(sets), [len(x) for x in sets.values()])
-    return Measurement(arrays, [Note.of("jitter", jitter=terms.jitter)] if terms.jitter else [])
+    return Measurement(arrays, [Note.of("jitter", jitter=jitter)] if jitter else [])
 
 
 def measure_kernel_change(cell: Cell, task: Task, compute: Compute) -> Measurement:
@@ -103,9 +105,11 @@ def measure_trained_gap(cell: Cell, task: Task, compute: Compute) -> Measurement
         predictions["lin"].append(linearised.predict(x_test).cpu().numpy())
         fits.append(linearised.fit)
 
-    terms = measure_decomposition(cell.model_copy(update={"size": cell.kernels}), task, compute)
+    # The plain estimates are positive, as a denominator must be.
+    of_kernels = cell.model_copy(update={"size": cell.kernels})
+    terms = measure_decomposition(of_kernels, task, compute, groups=0)
     arrays = {regime: np.array(members, np.float64) for regime, members in predictions.items()}
-    arrays["kernel_noise"] = (terms.arrays["c"] + terms.arrays["i"]).mean(axis=0)
+    arrays["kernel_noise"] = terms.arrays["c"] + terms.arrays["i"]
     return Measurement(arrays, convergence_notes(fits) + terms.remarks)
 
 

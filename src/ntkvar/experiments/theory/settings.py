@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from ntkvar.runtime.config import Config
 
 Several = Annotated[LargeCount, Field(ge=2)]
+# More groups would take longer, and a bootstrap of fewer would give too narrow an interval.
+JACKKNIFE_GROUPS = 20
 FIGURE_SUFFIXES = (".json", ".csv", ".pdf", ".png", "_evidence.csv")
 TABLE_SUFFIXES = (".json", ".csv", ".md", ".tex")
 
@@ -39,7 +41,7 @@ def _step(rule: str, function: str) -> Step:
     return Step(rule, f"ntkvar.experiments.theory.compute:{function}", cost=cost)
 
 
-DECOMPOSITION = _step("measure_decomposition", "decompositions")
+DECOMPOSITION = _step("measure_decomposition", "jackknives")
 KERNEL_CHANGE = _step("measure_kernel_change", "kernel_changes")
 TRAINED_GAP = _step("measure_trained_gap", "trained_gaps")
 SINGLE_POINT = _step("measure_single_point", "single_points")
