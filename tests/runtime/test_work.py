@@ -9,7 +9,7 @@ import torch
 from ntkvar.data.stand_ins import stand_in
 from ntkvar.errors import NumericalError
 from ntkvar.experiments.pnc.compute import compute_parts
-from ntkvar.experiments.theory.compute import decompositions, kernel_changes
+from ntkvar.experiments.theory.compute import jackknives, kernel_changes
 from ntkvar.pipeline.load import load_config
 from ntkvar.results.store import Store
 from ntkvar.runtime.device import Compute
@@ -68,7 +68,7 @@ def test_other_data_or_another_measurement_of_a_cell_is_never_taken(work, comput
     cells = work("table3")
     cells.store = replace(cells.store, reuse=reuse)
     kernel_changes(cells)
-    assert all("a" in cell.arrays for cell in decompositions(cells).values())
+    assert all("a" in cell.arrays for cell in jackknives(cells).values())
     flipped = {k: replace(d, inputs=d.inputs[..., ::-1]) for k, d in cells.datasets.items()}
     kernel_changes(replace(cells, datasets=flipped))
     assert computed() == 3 * list(cells.units)

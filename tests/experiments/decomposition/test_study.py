@@ -16,7 +16,7 @@ from ntkvar.errors import InputError
 from ntkvar.experiments.decomposition import report
 from ntkvar.experiments.decomposition.settings import Decomposition
 from ntkvar.experiments.ensembles.settings import EnsembleTable
-from ntkvar.experiments.theory.compute import decompositions
+from ntkvar.experiments.theory.compute import jackknives
 from ntkvar.results.frames import read_tidy
 from ntkvar.results.record import Record
 from ntkvar.results.store import Measurement, Store
@@ -169,6 +169,6 @@ def test_a_figure_does_not_take_a_stored_decomposition_for_its_kernels_shares(tm
     store = Store(tmp_path / "store", reuse="settings")
     work = replace(work_of(job.units, tmp_path), store=store)
     pkgutil.resolve_name(job.step.function)(replace(work, step=job.step))
-    (cell,) = decompositions(work).values()
+    (cell,) = jackknives(work).values()
     assert cell.arrays["c"].shape == (3, len(TEST) + len(FAR))
     assert len(list(store.folder.iterdir())) == 1
