@@ -64,9 +64,12 @@ def matvecs(matrix: Tensor, vectors: list[Tensor]) -> list[Tensor]:
     if not matrix.is_cpu or matrix.nbytes <= PANEL_BYTES:
         return [matrix @ vector for vector in vectors]
     if IS_INTEL:
-        # MKL takes two at the speed of one. Always two: its order of summation may depend on that.
-        padded = torch.stack(vectors + vectors[: len(vectors) % 2])
-        products = [pair.clone() @ matrix.T for pair in padded.split(2)]  # each aligned alike
+        # MKL takes two at the speed of one. Its order of summation may depend on their number and
+        # their addresses, so it always gets two, and each starts on a cache line.
+        size = matrix.shape[1]
+        even = torch.stack(vectors + vectors[: len(vectors) % 2])
+        pairs = functional.pad(even, (0, -size % 16))[:, :size].split(2)
+        products = [pair @ matrix.T for pair in pairs]
         return list(torch.cat(products)[: len(vectors)])
     panels = matrix.split(max(1, PANEL_BYTES // matrix[0].nbytes))
     parts = zip(*([panel @ vector for vector in vectors] for panel in panels), strict=True)
