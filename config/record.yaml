@@ -22,11 +22,14 @@ experiments:
           - {depth: 2, size: 1000, widths: [64, 128, 256, 512, 1024, 2048, 4096]}
           - {depth: 3, size: 600, widths: [64, 128, 256, 512, 1024, 2048]}
           - {depth: 5, size: 400, widths: [64, 128, 256, 512, 1024, 2048]}
-      cnn_mnist: {curves: []}
+      cnn_mnist:
+        curves:
+          - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256, 512]}
       mlp_cifar10:
         curves:
           - {depth: 2, size: 1000, widths: [64, 128, 256, 512, 1024, 2048, 4096]}
           - {depth: 3, size: 600, widths: [64, 128, 256, 512, 1024, 2048]}
+          - {depth: 5, size: 400, widths: [64, 128, 256, 512, 1024, 2048]}
       cnn_cifar10: {curves: []}
   figure5:
     cells_per_job: 1
