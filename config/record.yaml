@@ -25,6 +25,7 @@ experiments:
       cnn_mnist:
         curves:
           - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256, 512]}
+          - {depth: 3, size: 100, widths: [16, 32, 64, 128, 256, 512]}
       mlp_cifar10:
         curves:
           - {depth: 2, size: 1000, widths: [64, 128, 256, 512, 1024, 2048, 4096]}
