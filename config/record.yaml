@@ -34,6 +34,8 @@ experiments:
           - {depth: 5, size: 400, widths: [64, 128, 256, 512, 1024, 2048]}
       cnn_cifar10:
         curves:
+          - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256]}
+          - {depth: 3, size: 100, widths: [16, 32, 64, 128, 256]}
           - {depth: 5, size: 100, widths: [16, 32, 64, 128]}
   figure5:
     cells_per_job: 1
