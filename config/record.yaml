@@ -12,7 +12,7 @@ experiments:
   table5: *once
   table6: *once
   table8: *once
-  # These curves were sized by their cost and noise. The record's others are of the scale `cpu`.
+  # These curves were sized by their cost and noise.
   # The noise of V^res grows with the width, so it takes more kernels at smaller widths.
   figure4:
     cells_per_job: 1
