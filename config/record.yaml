@@ -26,7 +26,7 @@ experiments:
         curves:
           - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256, 512]}
           - {depth: 3, size: 100, widths: [16, 32, 64, 128, 256, 512]}
-          - {depth: 5, size: 100, widths: [16, 32, 64, 128]}
+          - {depth: 5, size: 100, widths: [16, 32, 64, 128, 256]}
       mlp_cifar10:
         curves:
           - {depth: 2, size: 1000, widths: [64, 128, 256, 512, 1024, 2048, 4096]}
@@ -36,7 +36,7 @@ experiments:
         curves:
           - {depth: 2, size: 200, widths: [16, 32, 64, 128, 256]}
           - {depth: 3, size: 100, widths: [16, 32, 64, 128, 256]}
-          - {depth: 5, size: 100, widths: [16, 32, 64, 128]}
+          - {depth: 5, size: 100, widths: [16, 32, 64, 128, 256]}
   figure5:
     cells_per_job: 1
     panels:
