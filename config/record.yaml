@@ -44,7 +44,7 @@ experiments:
         curves:
           - {depth: 2, size: 100, widths: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
           - {depth: 3, size: 40, widths: [64, 128, 256, 512, 1024, 2048, 4096]}
-      cnn_cifar10: {curves: [{depth: 2, size: 10, widths: [16, 32, 64, 128, 256]}]}
+      cnn_cifar10: {curves: [{depth: 2, size: 30, widths: [16, 32, 64, 128, 256]}]}
   figure6:
     cells_per_job: 1
     panels:
