@@ -304,6 +304,27 @@ def test_a_note_on_a_figure_of_two_data_sets_goes_to_no_curve(tmp_path):
     assert note in load_records(tmp_path)["figure5"].notes
 
 
+def test_a_note_on_a_figure_gathered_from_two_data_sets_goes_to_no_curve(tmp_path):
+    def run(name, widths, **depths):
+        panels = {"mlp_mnist": {"curves": []}, "cnn_cifar10": {"curves": []}}
+        for panel, depth in depths.items():
+            panels[panel] = {"curves": [{"depth": depth, "size": 10, "widths": widths}]}
+        given = {"scale": "paper", "experiments": {"figure5": {"panels": panels}}}
+        return sweep(tmp_path / name, "figure5", -1, panels), given
+
+    gathered, given = run("both", [16, 32, 64], mlp_mnist=2, cnn_cifar10=2)
+    record = load_records(gathered)["figure5"]
+    note = Note.of("text", text="cifar10: A partial copy.")
+    record.notes.append(note)
+    record.save(gathered / "figure5.json")
+    sign(gathered, "figure5", load_config(given), given)
+
+    for panel in ("mlp_mnist", "cnn_cifar10"):
+        wider, _ = run(panel, [16, 32, 64, 128, 256], **{panel: 2})
+        merge_folders(gathered, [gathered, wider])
+    assert [n for n in load_records(gathered)["figure5"].notes if n.kind == "text"] == [note]
+
+
 def test_a_measured_shortcut_wins_and_is_full_size(tmp_path):
     def run(factor):
         panels = {"shallow": {"training": {"step_factor": factor}}}

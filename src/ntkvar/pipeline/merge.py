@@ -256,8 +256,8 @@ def _notes_of(piece: Piece) -> Iterator[Note]:
     if piece.departure and piece.departure.note and piece.setting:
         yield piece.departure.note.on(piece.part)
     # A note on a whole figure may be about one panel's data, so no curve takes it as its own.
-    experiment = piece.experiment or piece.source.experiment
-    parts = experiment.parts().values() if experiment else ()
+    experiments = filter(None, [piece.source.experiment, *piece.source.experiments])
+    parts = [part for experiment in experiments for part in experiment.parts().values()]
     has_one_data_set = len({part["data"]["train"] for part in parts if "data" in part}) <= 1
     for note in piece.source.record.notes:
         is_replaced = note.kind in _ON_THE_SET or (note.kind in _REDUCTIONS and piece.departure)
